@@ -1,0 +1,1 @@
+"""R2T, NeighborEdit and their baselines."""

@@ -1,0 +1,20 @@
+"""The hot operations. Each has a PyTorch reference here, and kernels under `cpu/` and `gpu/`."""
+
+from inweave.kernels.attention import attention, cache_write
+from inweave.kernels.backend import backend_for, use_backend
+from inweave.kernels.edits import delete_tokens, edit_oracle, insert_placeholders
+from inweave.kernels.linear import Norm, embed, layer_norm, linear
+
+__all__ = [
+    "Norm",
+    "attention",
+    "backend_for",
+    "cache_write",
+    "delete_tokens",
+    "edit_oracle",
+    "embed",
+    "insert_placeholders",
+    "layer_norm",
+    "linear",
+    "use_backend",
+]

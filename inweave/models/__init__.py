@@ -1,0 +1,1 @@
+"""Transformer blocks, the models built from them, and their files."""

@@ -1,0 +1,59 @@
+"""Putting a model on a device at a precision."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import nn
+
+from inweave.errors import InweaveError
+from inweave.models.blocks import Linear
+
+M = TypeVar("M", bound=nn.Module)
+
+_PRECISIONS = {"cpu": ("int8", "float32"), "cuda": ("float16", "bfloat16", "float32")}  # default first
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or not (index or "0").isdecimal()):
+        raise InweaveError(f"unknown device {name!r}: choose auto, cpu, cuda or cuda:N")
+    if kind == "cpu":
+        return torch.device("cpu")
+    if int(index or 0) >= torch.cuda.device_count():
+        raise InweaveError(f"device {name} is not available: PyTorch sees {torch.cuda.device_count()} GPUs")
+    if index:
+        torch.cuda.set_device(int(index))  # Triton launches on the current device
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+@dataclass(frozen=True)
+class Placement:
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> "Placement":
+        chosen = choose_device(device)
+        allowed = _PRECISIONS[chosen.type]
+        if precision != "auto" and precision not in allowed:
+            raise InweaveError(
+                f"precision {precision!r} is not available on {chosen.type}: choose from {', '.join(allowed)}"
+            )
+        return cls(chosen, allowed[0] if precision == "auto" else precision)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type of activations."""
+        return torch.float32 if self.precision == "int8" else getattr(torch, self.precision)
+
+    def apply(self, model: M) -> M:
+        """Freeze `model` for inference, in place."""
+        model.requires_grad_(False).eval().to(self.device, self.dtype)
+        if self.precision == "int8":
+            for module in model.modules():
+                if isinstance(module, Linear):
+                    module.pack()
+        return model

@@ -1,0 +1,1 @@
+"""Data, roll-in policies and the training loop."""
