@@ -16,3 +16,13 @@ def require(module: str, extra: str) -> ModuleType:
         raise InweaveError(
             f'{module} is not installed: run pip install ".[{extra}]" in a clone of inweave'
         ) from error
+
+
+def check_text(text: str, what: str) -> None:
+    """Refuse text that is blank, or holds the stray bytes that a mis-encoded argument leaves."""
+    if not text.strip():
+        raise InweaveError(f"{what} is empty")
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InweaveError(f"{what} is not valid Unicode") from None
