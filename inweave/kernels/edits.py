@@ -22,6 +22,11 @@ def check_pair(state: Tensor, target: Tensor) -> None:
         raise InweaveError(f"the oracle takes rows of at most {MAX_LENGTH} tokens")
 
 
+def check_labels(tokens: Tensor, labels: Tensor, columns: int) -> None:
+    if tokens.ndim != 2 or labels.shape != (len(tokens), columns):
+        raise InweaveError(f"labels of shape {list(labels.shape)} do not fit tokens of shape {list(tokens.shape)}")
+
+
 @operation()
 def edit_oracle(state: Tensor, target: Tensor, pad: int = 1) -> tuple[Tensor, Tensor]:
     """The fewest deletions and insertions that turn each state into its target.
@@ -54,6 +59,7 @@ def edit_oracle(state: Tensor, target: Tensor, pad: int = 1) -> tuple[Tensor, Te
 @operation()
 def delete_tokens(tokens: Tensor, delete: Tensor, pad: int = 1) -> Tensor:
     """Drop the tokens that the bool mask marks and close up to the left. The shape stays."""
+    check_labels(tokens, delete, tokens.shape[1])
     order = delete.to(torch.uint8).argsort(dim=1, stable=True)
     return tokens.masked_fill(delete, pad).gather(1, order)
 
@@ -64,6 +70,7 @@ def insert_placeholders(tokens: Tensor, counts: Tensor, width: int, placeholder:
 
     `counts` is [batch, length - 1]; counts beside padding are ignored. What passes `width` is dropped.
     """
+    check_labels(tokens, counts, tokens.shape[1] - 1)
     real = tokens != pad
     places = (F.pad(counts * real[:, 1:], (1, 0)) + 1).cumsum(1) - 1
     total = ((places + 1) * real).amax(1, keepdim=True)

@@ -4,9 +4,10 @@ On CUDA that is a graph. On the CPU it is a list of compiled calls with their bu
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -34,53 +35,75 @@ def dense(tensor: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     return copy
 
 
-class Replayer:
-    """Runs `step(*inputs, *resident)`, replaying it from the second time that its shapes recur.
+class _Recording(NamedTuple):
+    buffers: list[Tensor | None]
+    replay: Callable[[], None]
+    result: Tensor
 
-    The step may use only this package's operations, views and `launch`, and running it twice must
-    do no more than running it once. Inputs are copied into fixed buffers. Resident tensors, such as
-    a cache, are used where they lie. The result is valid until the next call.
+
+class Replayer:
+    """Runs steps, replaying each from the second time that its shapes recur.
+
+    A step may use only this package's operations, views and `launch`, and running it twice must do
+    no more than running it once.
     """
 
-    MAX_RECORDINGS = 256
+    MAX_RECORDINGS = 192
 
-    def __init__(self, step: Callable[..., Tensor]) -> None:
-        self._step = step
-        self._recordings: OrderedDict[Any, tuple[list[Tensor], Callable[[], None], Tensor] | None] = OrderedDict()
+    def __init__(self) -> None:
+        self._recordings: OrderedDict[Hashable, _Recording | None] = OrderedDict()
 
-    def __call__(self, inputs: Sequence[Tensor], resident: Sequence[Tensor] = ()) -> Tensor:
+    def __deepcopy__(self, memo: Any) -> "Replayer":
+        return Replayer()  # recordings point at the original's weights
+
+    def __call__(
+        self, step: Callable[..., Tensor], inputs: Sequence[Any], resident: Tensor | None = None, name: Hashable = None
+    ) -> Tensor:
+        """Return step(*inputs), for inputs that are tensors or None.
+
+        Inputs are copied into fixed buffers. The step may also use the `resident` tensor, such as a
+        cache, where it lies. `name` stands for everything else that the step depends on.
+        """
         device = inputs[0].device
         backend = backend_for(device)
         if torch.is_grad_enabled() or _tape.get() is not None or not (backend == "cpu" or device.type == "cuda"):
-            return self._step(*inputs, *resident)
-        key = (backend, *(x.shape for x in inputs), *((x.data_ptr(), x.shape) for x in resident))
+            return step(*inputs)
+        place = None if resident is None else (resident.data_ptr(), resident.shape)
+        key = (name, backend, place, *[x if x is None else x.shape for x in inputs])
         if key not in self._recordings:
             self._recordings[key] = None
             if len(self._recordings) > self.MAX_RECORDINGS:
                 self._recordings.popitem(last=False)
-            return self._step(*inputs, *resident)
+            return step(*inputs)
         self._recordings.move_to_end(key)
         recording = self._recordings[key]
-        if recording is None:
-            buffers = [x.clone(memory_format=torch.contiguous_format) for x in inputs]
-            record = _record_graph if device.type == "cuda" else _record_tape
-            replay, result = record(lambda: self._step(*buffers, *resident))
-            self._recordings[key] = buffers, replay, result
-            return result
-        buffers, replay, result = recording
-        for buffer, x in zip(buffers, inputs, strict=True):
-            buffer.copy_(x)
-        replay()
-        return result
+        with torch.inference_mode():
+            if recording is None:
+                buffers = [x if x is None else x.clone(memory_format=torch.contiguous_format) for x in inputs]
+                record = _record_graph if device.type == "cuda" else _record_tape
+                self._recordings[key] = recording = _Recording(buffers, *record(lambda: step(*buffers)))
+            else:
+                for buffer, x in zip(recording.buffers, inputs, strict=True):
+                    if buffer is not None:
+                        buffer.copy_(x)
+                recording.replay()
+        return recording.result.clone()
 
 
-def _record_tape(step: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
+@contextmanager
+def _recording() -> Iterator[Tape]:
+    """Collect launches. A step nested in the one being recorded runs plainly."""
     tape: Tape = []
     token = _tape.set(tape)
     try:
-        result = step()
+        yield tape
     finally:
         _tape.reset(token)
+
+
+def _record_tape(step: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
+    with _recording() as tape:
+        result = step()
 
     def replay() -> None:
         for function, args in tape:
@@ -90,13 +113,10 @@ def _record_tape(step: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor
 
 
 def _record_graph(step: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
-    step()  # compiles for these very buffers, which must not happen during capture
     graph = torch.cuda.CUDAGraph()
-    token = _tape.set([])  # a step inside this one runs plainly
-    try:
+    with _recording():
+        step()  # compiles for these very buffers, which must not happen during capture
         with torch.cuda.graph(graph):
             result = step()
-    finally:
-        _tape.reset(token)
     graph.replay()
     return graph.replay, result

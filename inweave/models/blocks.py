@@ -1,6 +1,9 @@
 """The Transformer layers that every model here is built from."""
 
+import math
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -8,6 +11,7 @@ from torch import Tensor, nn
 
 from inweave import kernels
 from inweave.kernels.int8 import Int8Weight
+from inweave.kernels.replay import Replayer
 
 
 class LayerNorm(nn.LayerNorm):
@@ -82,12 +86,14 @@ class SelfAttention(Sublayer):
     def __init__(self, shape: Shape) -> None:
         super().__init__(shape, 3 * shape.width, shape.width)
 
-    def forward(self, x: Tensor, visible: Tensor, cache: Tensor | None, slots: Tensor | None) -> Tensor:
+    def forward(
+        self, x: Tensor, visible: Tensor, cache: Tensor | None, slots: Tensor | None, rows: Tensor | None
+    ) -> Tensor:
         context = projected = self.enter(x)
         if cache is not None and slots is not None:
-            kernels.cache_write(cache, projected, slots)
+            kernels.cache_write(cache, projected, slots, rows)
             context = cache
-        return self.leave(kernels.attention(projected, context, visible, self.shape.heads, self.shape.width), x)
+        return self.leave(kernels.attention(projected, context, visible, self.shape.heads, self.shape.width, rows), x)
 
 
 class CrossAttention(Sublayer):
@@ -95,8 +101,9 @@ class CrossAttention(Sublayer):
         super().__init__(shape, shape.width, shape.width)
         self.context = Linear(shape.width, 2 * shape.width)
 
-    def forward(self, x: Tensor, context: Tensor, visible: Tensor) -> Tensor:
-        return self.leave(kernels.attention(self.enter(x), context, visible, self.shape.heads, self.shape.width), x)
+    def forward(self, x: Tensor, context: Tensor, visible: Tensor, rows: Tensor | None) -> Tensor:
+        y = kernels.attention(self.enter(x), context, visible, self.shape.heads, self.shape.width, rows)
+        return self.leave(y, x)
 
 
 class FeedForward(Sublayer):
@@ -115,37 +122,78 @@ class Layer(nn.Module):
         self.feed_forward = FeedForward(shape)
 
 
+class Context(NamedTuple):
+    """An encoder's output as a decoder's cross-attention reads it."""
+
+    projected: Any  # for each layer, keys and values [sources, length, 2 * width]: a list, or stacked
+    visible: Tensor  # [batch, 1]
+    rows: Tensor | None = None  # the source of each row of the batch, if not the one in its place
+
+    def select(self, rows: Tensor) -> "Context":
+        return Context(self.projected, self.visible[rows], rows if self.rows is None else self.rows[rows])
+
+
+class Cache(NamedTuple):
+    """Where a pass stores its keys and values. `visible` then counts this cache's entries."""
+
+    entries: Tensor  # from Stack.cache
+    slots: Tensor  # [batch, length]
+    rows: Tensor | None = None  # the cache row of each row of the batch, if not the one in its place
+
+
 class Stack(nn.Module):
     """An encoder, a decoder or a causal LM's body: they differ in `visible` and in cross-attention."""
+
+    BUCKET = 32  # lengths are rounded up to this, so that shapes recur and replay
+    REPLAYED = 1 << 17  # activations times layers up to which launching costs more than recording saves
 
     def __init__(self, shape: Shape, depth: int, cross: bool = False) -> None:
         super().__init__()
         self.shape = shape
-        self.layers = nn.ModuleList(Layer(shape, cross) for _ in range(depth))
+        self.layers: Any = nn.ModuleList(Layer(shape, cross) for _ in range(depth))
         self.norm = LayerNorm(shape.width, shape.eps) if shape.pre_norm else None
+        self._replayer = Replayer()
+        self._storage = torch.empty(0)
 
-    def cache_shape(self, batch: int, capacity: int) -> tuple[int, int, int, int]:
-        return len(self.layers), batch, capacity, 2 * self.shape.width
+    def cache(self, batch: int, capacity: int, like: Tensor) -> Tensor:
+        """Room for keys and values, on `like`'s device and in its type. It overwrites the previous cache."""
+        shape = len(self.layers), batch, capacity + -capacity % self.BUCKET, 2 * self.shape.width
+        size, held = math.prod(shape), self._storage
+        if len(held) < size or (held.device, held.dtype) != (like.device, like.dtype):
+            with torch.inference_mode(False):
+                self._storage = torch.zeros(size, dtype=like.dtype, device=like.device)
+        return self._storage[:size].view(shape)
+
+    def read(self, states: Tensor, lengths: Tensor) -> Context:
+        """Project an encoder's output once, for all of this decoder's passes."""
+        projected = [layer.cross.context(states) for layer in self.layers]
+        if torch.is_grad_enabled():
+            return Context(projected, lengths)
+        return Context(F.pad(torch.stack(projected), (0, 0, 0, -states.shape[1] % self.BUCKET)), lengths)
 
     def forward(
         self,
         x: Tensor,
         visible: Tensor,
-        cache: Tensor | None = None,
-        slots: Tensor | None = None,
-        context: Tensor | list[Tensor] | None = None,
-        context_visible: Tensor | None = None,
+        context: Context | None = None,
+        cache: Cache | None = None,
         depth: int | None = None,
     ) -> Tensor:
-        """Run x [batch, length, width] through the first `depth` layers and the final norm.
+        """Run x [batch, length, width] through the first `depth` layers and the final norm."""
+        entries, slots, rows = cache or (None, None, None)
 
-        With a zero-initialized `cache` (see `cache_shape`), the tokens are stored at `slots` and
-        `visible` counts cache entries. `context` has each layer's projection of the encoder's output.
-        """
-        layer: Layer
-        for index, layer in enumerate(list(self.layers)[:depth]):  # type: ignore[assignment]
-            x = layer.attention(x, visible, None if cache is None else cache[index], slots)
-            if layer.cross is not None and context is not None:
-                x = layer.cross(x, context[index], context_visible)
-            x = layer.feed_forward(x)
-        return x if self.norm is None else self.norm(x)
+        def step(x: Tensor, visible: Tensor, slots: Tensor | None, rows: Tensor | None, *source: Any) -> Tensor:
+            for index, layer in enumerate(islice(self.layers, depth)):
+                x = layer.attention(x, visible, None if entries is None else entries[index], slots, rows)
+                if source:
+                    x = layer.cross(x, source[0][index], *source[1:])
+                x = layer.feed_forward(x)
+            return x if self.norm is None else self.norm(x)
+
+        inputs = x, visible, slots, rows, *(context or ())
+        size = x.numel() * len(self.layers)
+        if context is not None and not torch.is_grad_enabled():
+            size = max(size, context.projected.numel() // 4)
+        if size > self.REPLAYED * (32 if x.is_cuda else 1):
+            return step(*inputs)
+        return self._replayer(step, inputs, entries, depth)
