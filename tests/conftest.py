@@ -15,7 +15,9 @@ ROOT = Path(__file__).parent.parent
 
 
 def pytest_addoption(parser):
-    parser.addoption("--shared-data", type=Path, default=ROOT.parent / "shared" / "data", help="public test data")
+    parser.addoption(
+        "--shared-data", type=Path, default=ROOT.parent / "shared" / "data", help="public test data"
+    )
 
 
 @pytest.fixture(scope="session")

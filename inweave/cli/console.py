@@ -20,6 +20,12 @@ Precision = Annotated[
 ]
 BatchSize = Annotated[int, typer.Option(help="Inputs decoded together.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
+Retriever = Annotated[
+    str | None,
+    typer.Option(
+        help="tfidf-edit (default), tfidf, tfidf-lcs, tfidf-subsequence, sentvec[:MODEL] or random."
+    ),
+]
 Output = Annotated[Path | None, typer.Option(help="Write here instead of standard output.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")

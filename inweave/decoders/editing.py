@@ -60,7 +60,9 @@ class Remembered:
         return hidden
 
 
-def edit(policy: Policy, examples: Sequence[Example], device: torch.device, max_rounds: int = MAX_ROUNDS) -> list[Decoded]:
+def edit(
+    policy: Policy, examples: Sequence[Example], device: torch.device, max_rounds: int = MAX_ROUNDS
+) -> list[Decoded]:
     """Rounds are counted as in fairseq: the last one, which confirms or meets the limit, runs but is not counted."""
     results = [Decoded(list(example.start)) for example in examples]
     state, sentences = padded([example.start for example in examples], device), list(range(len(examples)))
@@ -72,11 +74,15 @@ def edit(policy: Policy, examples: Sequence[Example], device: torch.device, max_
         state, inserted = policy.insert(trimmed(kernels.delete_tokens(state, deleted)), rows, iteration == 0)
 
         changed = []
-        for sentence, tokens, gone, new in zip(sentences, state.tolist(), deleted.tolist(), inserted.tolist(), strict=True):
+        for sentence, tokens, gone, new in zip(
+            sentences, state.tolist(), deleted.tolist(), inserted.tolist(), strict=True
+        ):
             result, tokens = results[sentence], [token for token in tokens if token != PAD]
             result.iterations, result.passes = iteration, policy.passes
             if tokens != result.tokens:
-                result.rounds.append(Round(result.tokens, gone[: len(result.tokens)], tokens, new[: len(tokens)]))
+                result.rounds.append(
+                    Round(result.tokens, gone[: len(result.tokens)], tokens, new[: len(tokens)])
+                )
                 result.tokens = tokens
                 changed.append(sentence)
         sentences = changed

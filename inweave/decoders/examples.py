@@ -16,15 +16,25 @@ def make_example(
     without: str | None = None,
     encode: Callable[[str], Ids] | None = None,
 ) -> Example:
-    """`nearest` has the neighbor first, with edit similarities as scores. `encode` replaces the vocabularies."""
+    """`nearest` has the neighbor first, with edit similarities as scores. `encode` replaces the vocabularies.
+
+    A neighbor past the model's length is not used, which leaves `similarities` empty.
+    """
     source = (encode or model.source_vocabulary.encode)(text)
-    encode = encode or model.vocabulary.encode
     if not nearest or memory is None:
         return Example(source)
-    neighbor = nearest[0]
-    start = encode(neighbor.target) if neighbor.score >= model.biases.min_similarity else EMPTY
+    encode = encode or model.vocabulary.encode
+    start, neighbor_source = encode(nearest[0].target), encode(nearest[0].source)
+    if max(len(start), len(neighbor_source)) > model.network.architecture.max_length:
+        return Example(source)
     if model.recipe != "improved":
-        return Example(source, start)
+        return Example(source, start, similarities=[nearest[0].score])
     hints = find_hints(memory, text, nearest, without)
-    targets = [encode(hint.target) if hint else () for hint in hints]
-    return Example(source, start, encode(neighbor.source), targets, [hint.score if hint else 0.0 for hint in hints])
+    targets = [start, *(encode(hint.target) if hint else () for hint in hints[1:])]
+    return Example(source, start, neighbor_source, targets, [hint.score if hint else 0.0 for hint in hints])
+
+
+def unless_distant(example: Example, min_similarity: float) -> Example:
+    """Start from nothing if the neighbor is less similar than this."""
+    distant = example.similarities and example.similarities[0] < min_similarity
+    return example._replace(start=EMPTY) if distant else example

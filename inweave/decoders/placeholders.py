@@ -16,7 +16,9 @@ _DELETE, _INSERT, _FILL = range(3)
 
 
 class PlaceholderPolicy:
-    def __init__(self, network: Levenshtein, examples: Sequence[Example], biases: Biases, first_token: int) -> None:
+    def __init__(
+        self, network: Levenshtein, examples: Sequence[Example], biases: Biases, first_token: int
+    ) -> None:
         """Placeholders are filled with tokens from `first_token` up."""
         self._network, self._biases, self._first_token = network, biases, first_token
         self._contexts = network.encode(examples)
@@ -47,7 +49,11 @@ class PlaceholderPolicy:
         return torch.minimum(logits.argmax(2), limits) * ((state[:, 1:] != PAD) & (lengths(state) < limits))
 
     def insert(self, state: Tensor, rows: Tensor, first: bool) -> tuple[Tensor, Tensor]:
-        counts, size, most = self.counts(state, rows, first), lengths(state), self._network.architecture.max_length
+        counts, size, most = (
+            self.counts(state, rows, first),
+            lengths(state),
+            self._network.architecture.max_length,
+        )
         totals = (counts.sum(1) + size[:, 0]).tolist()
         if max(totals) > most:
             self.capped.update(row for row, total in zip(rows.tolist(), totals, strict=True) if total > most)
@@ -56,5 +62,7 @@ class PlaceholderPolicy:
         blank = state == PLACEHOLDER
         if blank.any():
             logits = self._network.output(self._hidden(_FILL, state, rows)[blank])
-            state = state.masked_scatter(blank, logits[:, self._first_token :].max(1).indices + self._first_token)
+            state = state.masked_scatter(
+                blank, logits[:, self._first_token :].max(1).indices + self._first_token
+            )
         return state, blank

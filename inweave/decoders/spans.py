@@ -29,7 +29,9 @@ class SpanPolicy:
         self._network, self._biases = network, biases
         self._encoded = network.encode(examples)
         most = network.architecture.max_length
-        self._limits = [min(max(2 * len(example.source) + 10, len(example.start) + 10), most) for example in examples]
+        self._limits = [
+            min(max(2 * len(example.source) + 10, len(example.start) + 10), most) for example in examples
+        ]
         # A state takes one entry for each token, and each open gap one more than it writes.
         self._cache = network.decoder.cache(len(examples), 2 * max(self._limits), self._encoded.keys)
         self._last = Remembered()
@@ -42,7 +44,9 @@ class SpanPolicy:
             self.passes += 1
             x = self._network.embed_state(state, self._encoded, rows)
             context, cache = self._encoded.context.select(rows), Cache(self._cache, places(state), rows)
-            hidden = self._last.put(None, state, rows, self._network.decoder(x, lengths(state), context, cache))
+            hidden = self._last.put(
+                None, state, rows, self._network.decoder(x, lengths(state), context, cache)
+            )
         return hidden
 
     def delete(self, state: Tensor, rows: Tensor, first: bool) -> Tensor:
@@ -56,7 +60,10 @@ class SpanPolicy:
         places_open = opened.nonzero().tolist()
         if not places_open:
             return state, torch.zeros_like(state, dtype=torch.bool)
-        tokens, histories = [[token for token in row if token != PAD] for row in state.tolist()], ev.histories(state).tolist()
+        tokens, histories = (
+            [[token for token in row if token != PAD] for row in state.tolist()],
+            ev.histories(state).tolist(),
+        )
         spans = [_Span(row, gap, histories[row][gap], tokens[row][gap + 1]) for row, gap in places_open]
         self._write(spans, rows.tolist(), [len(row) for row in tokens])
 
@@ -74,10 +81,21 @@ class SpanPolicy:
                 slots.append(used[span.row])
                 used[span.row] += 1
             table = [
-                (sentences[span.row], slot, used[span.row], span.gap, len(span.tokens), span.history, span.right)
+                (
+                    sentences[span.row],
+                    slot,
+                    used[span.row],
+                    span.gap,
+                    len(span.tokens),
+                    span.history,
+                    span.right,
+                )
                 for span, slot in zip(spans, slots, strict=True)
             ]
-            chosen = self._step(torch.tensor(table, device=self._network.device).T.contiguous()[..., None], not spans[0].tokens)
+            chosen = self._step(
+                torch.tensor(table, device=self._network.device).T.contiguous()[..., None],
+                not spans[0].tokens,
+            )
             going = []
             for span, token in zip(spans, chosen, strict=True):
                 if token == EOS:

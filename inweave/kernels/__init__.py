@@ -2,10 +2,13 @@
 
 from inweave.kernels.attention import attention, cache_write
 from inweave.kernels.backend import backend_for, use_backend
+from inweave.kernels.cosine import Directions, r2t_scores, r2t_shift
 from inweave.kernels.edits import delete_tokens, edit_oracle, insert_placeholders
 from inweave.kernels.linear import Norm, embed, layer_norm, linear
+from inweave.kernels.sampling import sample
 
 __all__ = [
+    "Directions",
     "Norm",
     "attention",
     "backend_for",
@@ -16,5 +19,8 @@ __all__ = [
     "insert_placeholders",
     "layer_norm",
     "linear",
+    "r2t_scores",
+    "r2t_shift",
+    "sample",
     "use_backend",
 ]

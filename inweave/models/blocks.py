@@ -93,7 +93,9 @@ class SelfAttention(Sublayer):
         if cache is not None and slots is not None:
             kernels.cache_write(cache, projected, slots, rows)
             context = cache
-        return self.leave(kernels.attention(projected, context, visible, self.shape.heads, self.shape.width, rows), x)
+        return self.leave(
+            kernels.attention(projected, context, visible, self.shape.heads, self.shape.width, rows), x
+        )
 
 
 class CrossAttention(Sublayer):
@@ -182,7 +184,9 @@ class Stack(nn.Module):
         """Run x [batch, length, width] through the first `depth` layers and the final norm."""
         entries, slots, rows = cache or (None, None, None)
 
-        def step(x: Tensor, visible: Tensor, slots: Tensor | None, rows: Tensor | None, *source: Any) -> Tensor:
+        def step(
+            x: Tensor, visible: Tensor, slots: Tensor | None, rows: Tensor | None, *source: Any
+        ) -> Tensor:
             for index, layer in enumerate(islice(self.layers, depth)):
                 x = layer.attention(x, visible, None if entries is None else entries[index], slots, rows)
                 if source:

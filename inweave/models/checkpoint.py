@@ -53,7 +53,9 @@ class TranslationModel:
     def save(self, folder: Path) -> None:
         """Write one self-contained file, with the weights in float16."""
         assert isinstance(self.vocabulary, Subwords), "only models trained here are saved"
-        tensors = {name: x.half() if x.is_floating_point() else x for name, x in own_tensors(self.network).items()}
+        tensors = {
+            name: x.half() if x.is_floating_point() else x for name, x in own_tensors(self.network).items()
+        }
         tensors["subwords"] = torch.frombuffer(bytearray(self.vocabulary.model), dtype=torch.uint8)
         about = {"recipe": self.recipe, "src": self.src, "tgt": self.tgt, "biases": asdict(self.biases)}
         write_tensors(folder / FILE, tensors, {**about, "architecture": asdict(self.network.architecture)})
@@ -63,11 +65,21 @@ class TranslationModel:
         tensors, about = read_tensors(folder / FILE)
         sizes = about["architecture"]
         network = RECIPES[about["recipe"]](
-            Architecture(**{**sizes, "encoder": Shape(**sizes["encoder"]), "decoder": Shape(**sizes["decoder"])})
+            Architecture(
+                **{**sizes, "encoder": Shape(**sizes["encoder"]), "decoder": Shape(**sizes["decoder"])}
+            )
         )
         subwords = Subwords(tensors.pop("subwords").numpy().tobytes())
         restore(network, tensors)
-        return cls(about["recipe"], network, subwords, subwords, about["src"], about["tgt"], Biases(**about["biases"]))
+        return cls(
+            about["recipe"],
+            network,
+            subwords,
+            subwords,
+            about["src"],
+            about["tgt"],
+            Biases(**about["biases"]),
+        )
 
 
 def own_tensors(network: torch.nn.Module) -> dict[str, Tensor]:
@@ -96,7 +108,9 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         with safe_open(path, "pt") as file:
             about = json.loads((file.metadata() or {})["inweave"])
             if about["version"] != VERSION:
-                raise InweaveError(f"{path}: model format {about['version']} is newer than this inweave; upgrade it")
+                raise InweaveError(
+                    f"{path}: model format {about['version']} is newer than this inweave; upgrade it"
+                )
             return {name: file.get_tensor(name) for name in file.keys()}, about  # noqa: SIM118 (not a dict)
     except (SafetensorError, KeyError, json.JSONDecodeError) as error:
         raise InweaveError(f"{path}: not a model of inweave's, or a damaged one ({error})") from None

@@ -89,7 +89,9 @@ class Lexicon(nn.Module):
         """The encoder's tokens, positions and marks."""
         ours, theirs = self.word_ids(source), self.word_ids(other)
         dropped, inserted = kernels.edit_oracle(theirs, ours)
-        skeleton = kernels.insert_placeholders(kernels.delete_tokens(theirs, dropped), inserted, source.shape[1], 0)
+        skeleton = kernels.insert_placeholders(
+            kernels.delete_tokens(theirs, dropped), inserted, source.shape[1], 0
+        )
         same = ours[:, :, None] == theirs[:, None]
         marks = torch.where(skeleton != 0, SHARED, torch.where(same.any(2), MOVED, NEW))
         # A dropped token stands where the input's text after the last shared token does.
@@ -100,14 +102,23 @@ class Lexicon(nn.Module):
         order = (tokens == PAD).to(torch.uint8).argsort(dim=1, stable=True)
         tokens = trimmed(tokens.gather(1, order))
         order = order[:, : tokens.shape[1]]
-        return tokens, positions.gather(1, order), F.pad(marks, (0, other.shape[1]), value=DROPPED).gather(1, order)
+        return (
+            tokens,
+            positions.gather(1, order),
+            F.pad(marks, (0, other.shape[1]), value=DROPPED).gather(1, order),
+        )
 
     def _support(self, tokens: Tensor, marks: Tensor) -> Tensor:
         channel = (marks - MOVED).clamp(min=0)[..., None]
-        where = torch.cat([self.translations[tokens].long() * SUPPORTS, tokens[..., None] * SUPPORTS + 3], 2) + channel
+        where = (
+            torch.cat([self.translations[tokens].long() * SUPPORTS, tokens[..., None] * SUPPORTS + 3], 2)
+            + channel
+        )
         values = F.pad(self.strengths[tokens], (0, 1), value=1.0)
         table = values.new_zeros(len(tokens), len(self.starts) * SUPPORTS)
-        return table.scatter_reduce_(1, where.flatten(1), values.flatten(1), "amax").view(len(tokens), -1, SUPPORTS)
+        return table.scatter_reduce_(1, where.flatten(1), values.flatten(1), "amax").view(
+            len(tokens), -1, SUPPORTS
+        )
 
     def forward(self, examples: Sequence[Example]) -> Evidence:
         device = self.starts.device
@@ -120,7 +131,9 @@ class Lexicon(nn.Module):
 
         cut = [[hint[: HINT_TOKENS if slot else None] for slot, hint in enumerate(e.hints)] for e in examples]
         hints = padded([[*chain.from_iterable(row), PAD] for row in cut], device)
-        slots = [[*chain.from_iterable(repeat(slot, len(hint)) for slot, hint in enumerate(row)), 0] for row in cut]
+        slots = [
+            [*chain.from_iterable(repeat(slot, len(hint)) for slot, hint in enumerate(row)), 0] for row in cut
+        ]
         slot = padded(slots, device)
 
         offered = self.translations[source][..., :OFFERED].long().transpose(1, 2).flatten(1)

@@ -52,8 +52,9 @@ class Placement:
     def apply(self, model: M) -> M:
         """Freeze `model` for inference, in place."""
         model.requires_grad_(False).eval().to(self.device, self.dtype)
-        if self.precision == "int8":
-            for module in model.modules():
-                if isinstance(module, Linear):
-                    module.pack()
+        for module in model.modules():
+            if isinstance(module, Linear) and self.precision == "int8":
+                module.pack()
+            elif isinstance(module, Linear):
+                module.weight.data = module.weight.contiguous()
         return model

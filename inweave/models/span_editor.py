@@ -72,16 +72,22 @@ class SpanEditor(Seq2Seq):
     def encode(self, examples: Sequence[Example]) -> Encoded:
         evidence = self.lexicon(examples)
         band = (evidence.similarity.float() * _BANDS).long()[:, None]
-        x = self.embedding(evidence.tokens, evidence.positions) + self._small(self.mark_embedding, band * 4 + evidence.marks)
+        x = self.embedding(evidence.tokens, evidence.positions) + self._small(
+            self.mark_embedding, band * 4 + evidence.marks
+        )
         visible = lengths(evidence.tokens)
         states = self.encoder(x, visible)
-        return Encoded(evidence, self.decoder.read(states, visible), self.keys(states[:, : evidence.input_width]))
+        return Encoded(
+            evidence, self.decoder.read(states, visible), self.keys(states[:, : evidence.input_width])
+        )
 
     def _small(self, table: nn.Embedding, index: Tensor) -> Tensor:
         return F.embedding(index, table.weight) * (self.embedding.scale / 2)
 
     def embed_state(self, state: Tensor, encoded: Encoded, rows: Tensor) -> Tensor:
-        return self.state_input(ev.state_features(encoded.evidence, state, rows), residual=self.embedding(state))
+        return self.state_input(
+            ev.state_features(encoded.evidence, state, rows), residual=self.embedding(state)
+        )
 
     def embed_cursor(self, cursor: Cursor) -> Tensor:
         latest = cursor.history >> _LATEST
@@ -100,10 +106,14 @@ class SpanEditor(Seq2Seq):
         allowed = (self.lexicon.word_starts(state) & (state != PAD))[:, 1:]
         return self.open(gaps(hidden))[..., 0].float().masked_fill(~allowed, -torch.inf)
 
-    def choices(self, hidden: Tensor, cursor: Cursor, encoded: Encoded, rows: Tensor, real: Tensor) -> Choices:
+    def choices(
+        self, hidden: Tensor, cursor: Cursor, encoded: Encoded, rows: Tensor, real: Tensor
+    ) -> Choices:
         """What to write at the `real` ones of [batch, places]; row b belongs to sentence rows[b]."""
         evidence = encoded.evidence
-        copy, translate, weights, cases = self.queries(hidden).split([POINTER, POINTER, ev.CANDIDATE_FEATURES, _CASES], 2)
+        copy, translate, weights, cases = self.queries(hidden).split(
+            [POINTER, POINTER, ev.CANDIDATE_FEATURES, _CASES], 2
+        )
         copy_keys, translate_keys = encoded.keys[rows].mT.chunk(2, 1)
         pointed = torch.cat([copy @ copy_keys, *[translate @ translate_keys] * ev.OFFERED], 2) * POINTER**-0.5
         scores = weights @ evidence.features[rows].mT
@@ -112,14 +122,18 @@ class SpanEditor(Seq2Seq):
         sentence = rows[:, None].expand_as(real)[real]
         candidates, origins = evidence.candidates[sentence], evidence.origins[sentence]
         differing = evidence.histories[sentence] ^ cursor.history[real][:, None]
-        unmatched = torch.bucketize(differing, 1 << torch.arange(ev.HISTORY, device=real.device) * ev.TOKEN_BITS, right=True)
+        unmatched = torch.bucketize(
+            differing, 1 << torch.arange(ev.HISTORY, device=real.device) * ev.TOKEN_BITS, right=True
+        )
         closes = (candidates == cursor.right[real][:, None]) & (origins != 1)
         absent = (candidates == PAD) | (candidates == BOS)
         candidates = candidates.masked_fill(closes, EOS)
 
         scores = scores + cases[real].float().gather(1, (origins * (ev.HISTORY + 1) + unmatched) * 2 + closes)
         reliance = (F.one_hot(evidence.origins[rows], ev.ORIGINS) * self.reliance).sum(2)
-        return Choices(hidden[real], candidates, scores.masked_fill(absent, -1e4), reliance[real.nonzero()[:, 0]])
+        return Choices(
+            hidden[real], candidates, scores.masked_fill(absent, -1e4), reliance[real.nonzero()[:, 0]]
+        )
 
     def weights(self, choices: Choices) -> Tensor:
         """[n, vocabulary], in proportion to the probabilities."""

@@ -9,13 +9,32 @@ NEAREST, GLOSSES = 3, 3
 HINTS = NEAREST + GLOSSES
 
 
-def with_similarity(text: str, matches: Sequence[Match]) -> list[Match]:
-    """The matches with edit similarity as their score, whatever found them."""
+def find_nearest(
+    memory: Memory,
+    text: str,
+    k: int,
+    retriever: str,
+    reference: str | None = None,
+    without: str | None = None,
+) -> list[Match]:
+    """The retriever's best k, each scored by its source's edit similarity to the text.
+
+    With a `reference`, the targets are searched for it instead: the paper's ORACLE query.
+    """
+    if reference is None:
+        matches = memory.search(text, k, retriever, without)
+        if retriever == "tfidf-edit":
+            return matches
+    else:
+        found = memory.reversed.search(reference, k + (without is not None), retriever)
+        matches = [Match(target, source, 0.0) for source, target, _ in found if target != without][:k]
     query = words(text)
     return [match._replace(score=edit_similarity(query, words(match.source))) for match in matches]
 
 
-def find_hints(memory: Memory, text: str, nearest: Sequence[Match], without: str | None = None) -> list[Match | None]:
+def find_hints(
+    memory: Memory, text: str, nearest: Sequence[Match], without: str | None = None
+) -> list[Match | None]:
     """HINTS places: the first of `nearest`, then the best match for the words not yet seen, and so on."""
     if not nearest:
         return []

@@ -19,7 +19,16 @@ from inweave.retrieval.words import terms
 
 _BLOCK = 64
 _SLACK = np.float32(1e-4)  # covers the rounding of float32 bounds
-_ARRAYS = ("idf", "list_starts", "documents", "bounds", "signatures", "row_starts", "row_terms", "row_weights")
+_ARRAYS = (
+    "idf",
+    "list_starts",
+    "documents",
+    "bounds",
+    "signatures",
+    "row_starts",
+    "row_terms",
+    "row_weights",
+)
 
 
 class TfidfIndex:
@@ -148,7 +157,13 @@ def _search(
                 break
             span = slice(start, min(start + _BLOCK, list_starts[ids[t] + 1]))
             length = _bound_block(
-                limit, signatures[span], bounds[0, span], bounds[1, span], weights[t], ids[t + 1 :], weights[t + 1 :]
+                limit,
+                signatures[span],
+                bounds[0, span],
+                bounds[1, span],
+                weights[t],
+                ids[t + 1 :],
+                weights[t + 1 :],
             )
             candidates = 0
             for i in range(length):

@@ -13,8 +13,13 @@ from inweave.models.span_editor import Choices, Cursor, Encoded, SpanEditor
 from inweave.models.vocabulary import EOS, PAD, PLACEHOLDER
 from inweave.training.softmax import picked_log_softmax
 
+MIN_SIMILARITY = 0.3  # below it the neighbor is only a hint, and the sentence is learned from nothing
 # Shares of sentences whose insertions are learned on nothing, and on the target with a few spans cut out.
 FROM_NOTHING, FROM_TARGET = 0.12, 0.12
+NO_HINTS, ONE_HINT = (
+    0.03,
+    0.09,
+)  # shares that see nothing of the memory, or only the neighbor, as with a small one
 OWN_OUTPUT = 0.15  # share on which deletion is also learned from the model's own writing
 
 
@@ -29,7 +34,9 @@ def _deletion(
     real = state > EOS
     loss = F.binary_cross_entropy_with_logits(logits[real], wrong[real].float(), reduction="sum")
     boldness = torch.randn(len(state), 1, device=state.device)  # so that any tuned bias is familiar
-    return loss, (words.word_means(wrong.float(), state) > 0) | (real & (words.word_means(logits.detach(), state) > boldness))
+    return loss, (words.word_means(wrong.float(), state) > 0) | (
+        real & (words.word_means(logits.detach(), state) > boldness)
+    )
 
 
 def _with_holes(network: SpanEditor, target: Tensor) -> Tensor:
@@ -88,12 +95,18 @@ def _insertion(
     in_state, column = order < state.shape[1], (order - state.shape[1]).clamp(min=0)
     cursor = Cursor(*(field.gather(1, column) for field in cursor))
     extra = (0, 0, 0, width - state.shape[1])
-    x = torch.where(in_state[..., None], F.pad(network.embed_state(state, encoded, rows), extra), network.embed_cursor(cursor))
+    x = torch.where(
+        in_state[..., None],
+        F.pad(network.embed_state(state, encoded, rows), extra),
+        network.embed_cursor(cursor),
+    )
     hidden = network.decoder(x, torch.searchsorted(turn, turn, right=True), encoded.context)
 
     openings = network.openings(hidden[:, : state.shape[1]], state)
     allowed = openings.isfinite()
-    loss = F.binary_cross_entropy_with_logits(openings[allowed], (counts > 0)[allowed].float(), reduction="sum")
+    loss = F.binary_cross_entropy_with_logits(
+        openings[allowed], (counts > 0)[allowed].float(), reduction="sum"
+    )
     real = ~in_state & (turn < never)
     choices = network.choices(hidden, cursor, encoded, rows, real)
     wanted = labels.gather(1, column)[real]
@@ -101,13 +114,24 @@ def _insertion(
     return loss - _log_probability(network, choices, wanted).sum(), choices, where, wanted != EOS
 
 
+def _with_fewer_hints(example: Example, draw: float) -> Example:
+    if draw < NO_HINTS:
+        return Example(example.source)
+    if draw < NO_HINTS + ONE_HINT:
+        return example._replace(hints=example.hints[:1], similarities=example.similarities[:1])
+    return example
+
+
 def span_loss(network: SpanEditor, examples: Sequence[Example], target: Tensor) -> Tensor:
+    examples = list(map(_with_fewer_hints, examples, torch.rand(len(examples)).tolist()))
     encoded = network.encode(examples)
     device, width = target.device, target.shape[1]
     start = padded([example.start for example in examples], device)
     draws = torch.rand(len(target), device=device)
     state = torch.where(
-        (draws < FROM_TARGET)[:, None], _with_holes(network, target), kernels.delete_tokens(target, target > EOS)
+        (draws < FROM_TARGET)[:, None],
+        _with_holes(network, target),
+        kernels.delete_tokens(target, target > EOS),
     )
     loss = torch.zeros((), device=device)
     # An overlong neighbor would pad the whole batch; its sentence is learned from nothing instead.
@@ -123,7 +147,9 @@ def span_loss(network: SpanEditor, examples: Sequence[Example], target: Tensor) 
     rows = torch.arange(int(len(target) * OWN_OUTPUT + torch.rand(())), device=device)
     if len(rows):
         chosen = written & (where < len(rows) * width)
-        guesses = network.weights(Choices(*(field.detach()[chosen] for field in choices))).detach()[:, PLACEHOLDER + 1 :]
+        guesses = network.weights(Choices(*(field.detach()[chosen] for field in choices))).detach()[
+            :, PLACEHOLDER + 1 :
+        ]
         own = target[rows].put(where[chosen], guesses.max(1).indices + PLACEHOLDER + 1)
         loss = loss + _deletion(network, encoded, rows, own, target[rows])[0]
     return loss / lengths(target).sum()

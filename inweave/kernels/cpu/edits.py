@@ -5,6 +5,7 @@ import torch
 from numba import njit, prange
 from torch import Tensor
 
+from inweave.kernels.cpu.arrays import indices
 from inweave.kernels.cpu.threads import share, spread
 from inweave.kernels.cpu.vector import count_bits, equal_bits, highest_bit
 from inweave.kernels.edits import check_labels, check_pair
@@ -22,7 +23,15 @@ def _length(row: np.ndarray, pad: int) -> int:
 
 
 @njit(cache=True, nogil=True)
-def _label(part: int, parts: int, state: np.ndarray, target: np.ndarray, pad: int, delete: np.ndarray, insert: np.ndarray) -> None:
+def _label(
+    part: int,
+    parts: int,
+    state: np.ndarray,
+    target: np.ndarray,
+    pad: int,
+    delete: np.ndarray,
+    insert: np.ndarray,
+) -> None:
     blocks = (target.shape[1] + 63) // 64
     # Bit j of flat[i] is clear where target[j] lengthens the subsequence common with state[:i].
     flat = np.full((state.shape[1] + 1, blocks), _ALL)
@@ -73,7 +82,9 @@ def _steps(flat: np.ndarray, i: int, j: int) -> int:
 
 
 @njit(cache=True, nogil=True, parallel=True)
-def _label_all(parts: int, state: np.ndarray, target: np.ndarray, pad: int, delete: np.ndarray, insert: np.ndarray) -> None:
+def _label_all(
+    parts: int, state: np.ndarray, target: np.ndarray, pad: int, delete: np.ndarray, insert: np.ndarray
+) -> None:
     for part in prange(parts):
         _label(np.int64(part), parts, state, target, pad, delete, insert)
 
@@ -82,7 +93,7 @@ def edit_oracle(state: Tensor, target: Tensor, pad: int = 1) -> tuple[Tensor, Te
     check_pair(state, target)
     delete = torch.empty(state.shape, dtype=torch.bool)
     insert = torch.empty(len(state), max(state.shape[1] - 1, 0), dtype=torch.long)
-    pair = dense(state, torch.long).numpy(), dense(target, torch.long).numpy()
+    pair = indices(state), indices(target)
     spread(_label, _label_all, state.numel() // 2048, *pair, pad, delete.numpy(), insert.numpy())
     return delete, insert
 
@@ -100,7 +111,7 @@ def _delete(tokens: np.ndarray, delete: np.ndarray, pad: int, out: np.ndarray) -
 def delete_tokens(tokens: Tensor, delete: Tensor, pad: int = 1) -> Tensor:
     check_labels(tokens, delete, tokens.shape[1])
     out = torch.empty(tokens.shape, dtype=torch.long)
-    launch(_delete, dense(tokens, torch.long).numpy(), dense(delete, torch.bool).numpy(), pad, out.numpy())
+    launch(_delete, indices(tokens), dense(delete, torch.bool).numpy(), pad, out.numpy())
     return out
 
 
@@ -118,8 +129,10 @@ def _insert(tokens: np.ndarray, counts: np.ndarray, placeholder: int, pad: int, 
         out[row, place:] = pad
 
 
-def insert_placeholders(tokens: Tensor, counts: Tensor, width: int, placeholder: int = 3, pad: int = 1) -> Tensor:
+def insert_placeholders(
+    tokens: Tensor, counts: Tensor, width: int, placeholder: int = 3, pad: int = 1
+) -> Tensor:
     check_labels(tokens, counts, tokens.shape[1] - 1)
     out = torch.empty(len(tokens), width, dtype=torch.long)
-    launch(_insert, dense(tokens, torch.long).numpy(), dense(counts, torch.long).numpy(), placeholder, pad, out.numpy())
+    launch(_insert, indices(tokens), indices(counts), placeholder, pad, out.numpy())
     return out

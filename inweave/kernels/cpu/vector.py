@@ -4,7 +4,8 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
 
 I1, I8, I16, I32, I64, F32 = (*map(ir.IntType, (1, 8, 16, 32, 64)), ir.FloatType())
 
@@ -41,9 +42,85 @@ def equal_bits(typing: Any, array: Any, start: Any, value: Any) -> Any:
 
 @intrinsic
 def highest_bit(typing: Any, word: Any) -> Any:
-    return types.int64(types.uint64), lambda _, builder, __, args: builder.sub(I64(63), builder.ctlz(args[0], I1(1)))
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.sub(
+        I64(63), builder.ctlz(args[0], I1(1))
+    )
 
 
 @intrinsic
 def count_bits(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+def call(
+    builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value, fastmath: tuple = ()
+) -> ir.Value:
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(result, [a.type for a in args]), name
+    )
+    return builder.call(function, args, fastmath=fastmath)
+
+
+class _Floats(types.Type):
+    """LANES float32 values in registers."""
+
+
+LANES = 16
+FLOATS, _floats = ir.VectorType(F32, LANES), _Floats("floats")
+register_model(_Floats)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
+
+
+@intrinsic
+def filled(typing: Any, value: Any) -> Any:
+    return _floats(types.float32), lambda _, builder, __, args: splat(builder, args[0], LANES)
+
+
+@intrinsic
+def vector_at(typing: Any, array: Any, index: Any) -> Any:
+    """The floats from a flat index of a contiguous array."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return load(builder, data_of(context, builder, array, args[0]), args[1], FLOATS)
+
+    return _floats(array, types.int64), generate
+
+
+@intrinsic
+def put_vector(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        store(builder, data_of(context, builder, array, args[0]), args[1], args[2])
+
+    return types.none(array, types.int64, _floats), generate
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    return _floats(a, b, c), lambda _, builder, __, args: call(builder, "llvm.fmuladd.v16f32", FLOATS, *args)
+
+
+@intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return call(builder, "llvm.vector.reduce.fadd.v16f32", F32, F32(-0.0), args[0], fastmath=("reassoc",))
+
+    return types.float32(_floats), generate
+
+
+@intrinsic
+def bits_of(typing: Any, value: Any) -> Any:
+    return types.int32(types.float32), lambda _, builder, __, args: builder.bitcast(args[0], I32)
+
+
+@intrinsic
+def from_bits(typing: Any, bits: Any) -> Any:
+    return types.float32(types.int32), lambda _, builder, __, args: builder.bitcast(args[0], F32)
+
+
+@intrinsic
+def larger(typing: Any, a: Any, b: Any) -> Any:
+    """The maximum of two floats that are not NaN, in the form that lets a loop's maximum be vectorized."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return call(builder, "llvm.maxnum.f32", F32, *args, fastmath=("nnan", "nsz"))
+
+    return types.float32(types.float32, types.float32), generate

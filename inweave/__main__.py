@@ -1,0 +1,3 @@
+from inweave.cli import main
+
+main()

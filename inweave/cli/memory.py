@@ -1,0 +1,78 @@
+"""`inweave memory`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from inweave.cli.console import Json, Retriever, json_line, printable, say
+
+if TYPE_CHECKING:
+    from inweave.retrieval.memory import Memory
+
+app = typer.Typer(help="Build and search translation memories.", no_args_is_help=True, rich_markup_mode=None)
+Files = Annotated[list[Path], typer.Argument(help="TSV or CSV files, or line-aligned NAME.SRC and NAME.TGT.")]
+Folder = Annotated[Path, typer.Argument(help="The memory's folder.")]
+
+
+def _describe(memory: "Memory", json: bool) -> None:
+    record = {"pairs": len(memory), "skipped": memory.skipped, "src": memory.src, "tgt": memory.tgt}
+    print(
+        json_line(record)
+        if json
+        else f"{len(memory)} pairs, {memory.src} to {memory.tgt}, {memory.skipped} skipped"
+    )
+
+
+@app.command()
+def build(
+    files: Files,
+    output: Annotated[Path, typer.Option(help="The memory's folder. A memory already there is replaced.")],
+    src: Annotated[str, typer.Option(help="Source language.")] = "en",
+    tgt: Annotated[str, typer.Option(help="Target language.")] = "de",
+    json: Json = False,
+) -> None:
+    """Index parallel files."""
+    from inweave.retrieval.memory import Memory
+
+    memory = Memory.from_files(files, src, tgt)
+    memory.save(output)
+    _describe(memory, json)
+
+
+@app.command()
+def add(folder: Folder, files: Files, json: Json = False) -> None:
+    """Add parallel files to a memory. For one source, the newest translation wins."""
+    from inweave.retrieval.memory import Memory
+
+    _describe(Memory.add_files(folder, files), json)
+
+
+@app.command()
+def info(folder: Folder, json: Json = False) -> None:
+    """Print a memory's size and languages."""
+    from inweave.retrieval.memory import Memory
+
+    _describe(Memory.load(folder), json)
+
+
+@app.command()
+def search(
+    folder: Folder,
+    text: str,
+    k: Annotated[int, typer.Option("-k", help="How many matches.")] = 5,
+    retriever: Retriever = None,
+    json: Json = False,
+) -> None:
+    """Print the nearest pairs: score, source and target."""
+    from inweave.retrieval.memory import DEFAULT_RETRIEVER, Memory
+
+    matches = Memory.load(folder).search(text, k, retriever or DEFAULT_RETRIEVER)
+    for match in matches:
+        print(
+            json_line(match._asdict())
+            if json
+            else printable(f"{match.score:.3f}\t{match.source}\t{match.target}")
+        )
+    if not matches:
+        say("no source shares a word with the query")

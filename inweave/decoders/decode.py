@@ -1,0 +1,42 @@
+"""Decoding a batch with whichever translation model is given."""
+
+from collections.abc import Sequence
+
+import torch
+
+from inweave.decoders.beam import beam_search
+from inweave.decoders.editing import MAX_ROUNDS, Decoded, edit
+from inweave.decoders.placeholders import PlaceholderPolicy
+from inweave.decoders.spans import SpanPolicy
+from inweave.models.checkpoint import TranslationModel
+from inweave.models.inputs import Example
+from inweave.models.seq2seq import Autoregressive, Levenshtein
+from inweave.models.span_editor import SpanEditor
+from inweave.models.vocabulary import BOS, PAD, PLACEHOLDER, Subwords
+
+
+@torch.inference_mode()
+def decode(
+    model: TranslationModel,
+    examples: Sequence[Example],
+    batch_size: int = 32,
+    max_rounds: int = MAX_ROUNDS,
+    beam: int = 1,
+) -> list[Decoded]:
+    """Results in the order given; sentences of like length are decoded together."""
+    network, results = model.network, {}
+    closed = isinstance(model.vocabulary, Subwords)  # a fairseq model may write <unk>
+    order = sorted(range(len(examples)), key=lambda i: len(examples[i].source))
+    for first in range(0, len(order), batch_size):
+        chosen = order[first : first + batch_size]
+        batch = [examples[i] for i in chosen]
+        if isinstance(network, Autoregressive):
+            decoded = beam_search(network, batch, beam, (BOS, PAD, PLACEHOLDER) if closed else (PAD,))
+        elif isinstance(network, SpanEditor):
+            decoded = edit(SpanPolicy(network, batch, model.biases), batch, network.device, max_rounds)
+        else:
+            assert isinstance(network, Levenshtein)
+            policy = PlaceholderPolicy(network, batch, model.biases, PLACEHOLDER + closed)
+            decoded = edit(policy, batch, network.device, max_rounds)
+        results.update(zip(chosen, decoded, strict=True))
+    return [results[i] for i in range(len(examples))]

@@ -1,0 +1,101 @@
+"""The int8 inner loop, as LLVM instructions: one group of input channels, for a panel of outputs.
+
+With AVX-512 VNNI, one instruction multiplies 64 bytes and adds them in fours. Elsewhere the
+activations are held in 16 bits, and the pattern is one that LLVM turns into the CPU's pairwise
+multiply-add. Both give the same integers.
+"""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+from inweave.kernels.cpu.vector import F32, I8, I16, I32, I64, call, data_of, load, splat, store
+from inweave.kernels.int8 import GROUP, PANEL
+
+VNNI = "+avx512vnni" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+ACTIVATION = np.int8 if VNNI else np.int16
+GROUP_BYTES = GROUP * PANEL
+_QUADS = GROUP // 4
+
+
+def _pairs(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
+    """The sums of neighboring lanes."""
+    lanes = vector.type.count
+    masks = [ir.VectorType(I32, lanes // 2)(list(range(first, lanes, 2))) for first in (0, 1)]
+    return builder.add(*(builder.shuffle_vector(vector, vector, mask) for mask in masks))
+
+
+def _accumulate(builder: ir.IRBuilder, sums: ir.Value, weights: ir.Value, quad: ir.Value) -> ir.Value:
+    if VNNI:
+        operands = builder.bitcast(weights, sums.type), splat(builder, quad, 16)
+        return call(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, sums, *operands)
+    wide = ir.VectorType(I32, 32)
+    activations = builder.bitcast(splat(builder, quad, 8), ir.VectorType(I16, 32))
+    return builder.add(
+        sums, _pairs(builder, builder.mul(builder.zext(weights, wide), builder.sext(activations, wide)))
+    )
+
+
+def _group(rows: int) -> Any:
+    channels = 16 if VNNI else 8  # in one vector of sums
+    together = 4 if VNNI else max(1, 4 // rows)  # vectors whose sums fit in the registers
+
+    def add_group(
+        typing: Any, codes: Any, start: Any, ahead: Any, values: Any, scales: Any, offsets: Any, slot: Any, out: Any, row: Any
+    ) -> Any:  # fmt: skip
+        """out[row + r] += scales[slot + r] * (values[slot + r] @ weights + offsets[slot + r]), for each r.
+
+        The weights start at byte `start` of `codes`. A share of the bytes from `ahead` is prefetched.
+        """
+
+        def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+            def pointer(index: int, first: ir.Value, step: int = 1) -> ir.Value:
+                data = data_of(context, builder, signature.args[index], args[index])
+                return builder.gep(data, [builder.mul(first, I64(step))])
+
+            weights, upcoming, result = pointer(0, args[1]), pointer(0, args[2]), pointer(7, args[8], PANEL)
+            quads, scale, offset = pointer(3, args[6], GROUP), pointer(4, args[6]), pointer(5, args[6])
+            floats, lines = ir.VectorType(F32, channels), 4 // rows
+            for first in range(0, PANEL, channels * together):
+                columns = range(first, first + channels * together, channels)
+                sums = {(r, c): ir.VectorType(I32, 16)(None) for r in range(rows) for c in columns}
+                for q in range(_QUADS):
+                    for line in range(q * lines, (q + 1) * lines) if first == 0 else ():
+                        address = builder.gep(upcoming, [I64(line * 64)])
+                        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+                    block = {
+                        c: load(builder, weights, I64((q * PANEL + c) * 4), ir.VectorType(I8, channels * 4))
+                        for c in columns
+                    }
+                    for r in range(rows):
+                        quad = load(builder, quads, I64(r * GROUP + q * 4), I32 if VNNI else I64)
+                        for c in columns:
+                            sums[r, c] = _accumulate(builder, sums[r, c], block[c], quad)
+                for (r, c), vector in sums.items():
+                    whole = builder.add(
+                        vector if VNNI else _pairs(builder, vector),
+                        splat(builder, load(builder, offset, I64(r), I32), channels),
+                    )
+                    factor = splat(builder, load(builder, scale, I64(r), F32), channels)
+                    before = load(builder, result, I64(r * PANEL + c), floats)
+                    after = call(
+                        builder,
+                        f"llvm.fmuladd.v{channels}f32",
+                        floats,
+                        builder.sitofp(whole, floats),
+                        factor,
+                        before,
+                    )
+                    store(builder, result, I64(r * PANEL + c), after)
+
+        index = types.int64
+        return types.none(codes, index, index, values, scales, offsets, index, out, index), generate
+
+    return intrinsic(add_group)
+
+
+add_group_of_one, add_group_of_four = _group(1), _group(4)
