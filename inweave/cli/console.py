@@ -3,14 +3,16 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
 
+from inweave.errors import InweaveError, ItemError
 from inweave.files import atomic_write
+from inweave.formats.text import name_of
 
 T = TypeVar("T")
 
@@ -44,14 +46,49 @@ def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def status(message: str) -> None:
+    """A line on a terminal that the next output overwrites."""
+    if sys.stderr.isatty():
+        print(f"{message}\r", end="", file=sys.stderr, flush=True)
+
+
 @contextmanager
-def results_to(path: Path | None) -> Iterator[Callable[[str], object]]:
-    """Yield a function that writes one line, to standard output or atomically to `path`."""
-    if path is None:
-        yield lambda line: print(printable(line), flush=True)
-    else:
-        with atomic_write(path) as file:
-            yield lambda line: file.write(f"{printable(line)}\n".encode())
+def naming_lines(input: Path | None, lines: Sequence[int]) -> Iterator[None]:
+    """Report a fault in one of the inputs by its file and line."""
+    try:
+        yield
+    except ItemError as error:
+        raise InweaveError(_where(input, lines[error.index]) + error.cause) from None
+
+
+def _where(input: Path | None, line: int) -> str:
+    return "" if input is None else f"{name_of(input)}, line {line}: "
+
+
+def write_results(
+    records: Iterable[dict[str, Any]],
+    lines: Sequence[int],
+    input: Path | None,
+    output: Path | None,
+    json: bool,
+) -> None:
+    """One line a record, to standard output or atomically to `output`. Without JSON, flags go to standard error."""
+    if (
+        input is not None
+        and output is not None
+        and output.is_file()
+        and input.is_file()
+        and output.samefile(input)
+    ):
+        raise InweaveError(f"{output} is the input: choose another output file")
+    shown = records if output is None and sys.stdout.isatty() else progress(records, len(lines), "Writing")
+    with nullcontext(sys.stdout.buffer) if output is None else atomic_write(output) as file:
+        for record, line in zip(shown, lines, strict=True):
+            file.write(f"{json_line(record) if json else printable(record['text'])}\n".encode())
+            if output is None:
+                file.flush()
+            if record["flags"] and not json:
+                say(f"{_where(input, line)}flagged: {', '.join(record['flags'])}")
 
 
 def progress(items: Iterable[T], total: int, label: str) -> Iterable[T]:
@@ -62,7 +99,7 @@ def progress(items: Iterable[T], total: int, label: str) -> Iterable[T]:
     from rich.progress import Progress
 
     def tracked() -> Iterator[T]:
-        bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
+        bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
         with bar:
             yield from bar.track(items, total, description=label)
 

@@ -1,1 +1,121 @@
-def translate() -> None: ...
+"""`inweave translate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from inweave.cli.console import (
+    BatchSize,
+    Device,
+    Json,
+    Output,
+    Precision,
+    Retriever,
+    naming_lines,
+    printable,
+    write_results,
+)
+from inweave.errors import InweaveError, check_text
+from inweave.formats.text import read_lines
+
+if TYPE_CHECKING:
+    from inweave.decoders.translator import Translation
+
+_STYLES = {"keep": ("{}", ""), "delete": ("[-{}-]", "red strike"), "insert": ("{{+{}+}}", "bold green")}
+
+
+def _show_trace(result: "Translation") -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(stderr=True, soft_wrap=True, highlight=False)
+    console.print(Text.assemble(("source   ", "dim"), printable(result.source)))
+    if result.neighbor:
+        console.print(
+            Text.assemble(
+                ("match    ", "dim"),
+                printable(f"{result.neighbor.source} ({result.neighbor.similarity:.2f})"),
+            )
+        )
+    for number, edits in enumerate(result.trace, 1):
+        line = Text.assemble((f"round {number:<3}", "dim"))
+        for kind, text in edits:
+            form, style = _STYLES[kind]
+            line.append(" " * (text.startswith(" ") and len(line) > 9)).append(
+                form.format(printable(text.removeprefix(" "))), style
+            )
+        console.print(line)
+
+
+def translate(
+    text: Annotated[str | None, typer.Argument(help="One sentence.")] = None,
+    input: Annotated[Path | None, typer.Option(help="One sentence a line; - for standard input.")] = None,
+    output: Output = None,
+    memory: Annotated[Path | None, typer.Option(help="A memory's folder, or a parallel file.")] = None,
+    method: Annotated[
+        str, typer.Option(help="auto, neighbor-edit, levenshtein, autoregressive or copy.")
+    ] = "auto",
+    editor: Annotated[
+        Path | None, typer.Option(help="An edit model's folder. Default: the bundled en-de one.")
+    ] = None,
+    model: Annotated[Path | None, typer.Option(help="A left-to-right model's folder.")] = None,
+    retriever: Retriever = None,
+    neighbors: Annotated[int, typer.Option(help="Matches to edit; one result is picked.")] = 1,
+    draft: Annotated[
+        str | None, typer.Option(help="Edit this translation of TEXT instead of the match's.")
+    ] = None,
+    oracle_query: Annotated[
+        Path | None, typer.Option(help="References, one a line, to retrieve by: an upper bound for analysis.")
+    ] = None,
+    trace: Annotated[
+        bool, typer.Option("--trace", help="Show each round's deletions and insertions.")
+    ] = False,
+    beam: Annotated[int, typer.Option(help="Beam width of the autoregressive method.")] = 1,
+    max_rounds: Annotated[int, typer.Option(help="Limit on counted rounds of editing.")] = 10,
+    repair: Annotated[
+        bool, typer.Option(help="Put the input's numbers, placeholders, options and tags right.")
+    ] = True,
+    src: Annotated[
+        str | None, typer.Option(help="Source language of a memory file. Default: the model's.")
+    ] = None,
+    tgt: Annotated[str | None, typer.Option(help="Its target language.")] = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    batch_size: BatchSize = 32,
+    json: Json = False,
+) -> None:
+    """Translate by editing the nearest match in a translation memory."""
+    if input is not None and text is None and draft is None:
+        sources = read_lines(input)
+    elif input is None and text is not None:
+        check_text(text, "the text")
+        sources = [text]
+    else:
+        raise InweaveError("give either TEXT, with or without --draft, or --input FILE")
+    references = None if oracle_query is None else read_lines(oracle_query)
+    from inweave.decoders.translator import Translator
+
+    translator = Translator.from_pretrained(
+        memory, method=method, editor=editor, model=model, retriever=retriever, neighbors=neighbors, beam=beam,
+        max_rounds=max_rounds, repair=repair, src=src, tgt=tgt, device=device, precision=precision,
+    )  # fmt: skip
+    lines = range(1, len(sources) + 1)
+    with naming_lines(input, lines):
+        results = translator.translate_many(
+            sources, batch_size, None if draft is None else [draft], references
+        )
+
+    def record(result: "Translation") -> dict[str, Any]:
+        if trace and result.source.strip():
+            _show_trace(result)
+        neighbor = result.neighbor and result.neighbor._asdict()
+        fields = {
+            "source": result.source,
+            "text": result.text,
+            "neighbor": neighbor,
+            "iterations": result.iterations,
+        }
+        return {**fields, "flags": result.flags, **({"trace": result.trace} if trace else {})}
+
+    write_results(map(record, results), lines, input, output, json)

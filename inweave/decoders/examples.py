@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from inweave.models.checkpoint import TranslationModel
 from inweave.models.inputs import EMPTY, Example, Ids
+from inweave.models.vocabulary import PLACEHOLDER
 from inweave.retrieval.hints import find_hints
 from inweave.retrieval.memory import Match, Memory
 
@@ -24,7 +25,7 @@ def make_example(
     if not nearest or memory is None:
         return Example(source)
     encode = encode or model.vocabulary.encode
-    start, neighbor_source = encode(nearest[0].target), encode(nearest[0].source)
+    start, neighbor_source = without_unknown(encode(nearest[0].target)), encode(nearest[0].source)
     if max(len(start), len(neighbor_source)) > model.network.architecture.max_length:
         return Example(source)
     if model.recipe != "improved":
@@ -32,6 +33,11 @@ def make_example(
     hints = find_hints(memory, text, nearest, without)
     targets = [start, *(encode(hint.target) if hint else () for hint in hints[1:])]
     return Example(source, start, neighbor_source, targets, [hint.score if hint else 0.0 for hint in hints])
+
+
+def without_unknown(ids: Ids) -> Ids:
+    """A fairseq dictionary's <unk> is also its placeholder, so a first state must not hold one."""
+    return [token for token in ids if token != PLACEHOLDER] if PLACEHOLDER in ids else ids
 
 
 def unless_distant(example: Example, min_similarity: float) -> Example:

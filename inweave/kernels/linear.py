@@ -23,6 +23,14 @@ class Norm(NamedTuple):
     eps: float
 
 
+def check_linear(x: Tensor, weight: Tensor | Int8Weight, residual: Tensor | None) -> None:
+    outputs, inputs = weight.shape
+    if x.shape[-1] != inputs or (residual is not None and residual.shape != (*x.shape[:-1], outputs)):
+        raise ValueError(
+            f"an input of shape {list(x.shape)} or its residual does not fit a {outputs} x {inputs} weight"
+        )
+
+
 @operation(differentiable=True)
 def layer_norm(x: Tensor, norm: Norm) -> Tensor:
     """Normalize the last dimension of `x`."""

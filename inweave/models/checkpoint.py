@@ -15,6 +15,7 @@ from inweave.files import atomic_write
 from inweave.models.blocks import Shape
 from inweave.models.seq2seq import Architecture, Autoregressive, Levenshtein, Seq2Seq
 from inweave.models.span_editor import SpanEditor
+from inweave.models.spelling import Spelling
 from inweave.models.vocabulary import Subwords, Vocabulary
 
 FILE = "model.safetensors"
@@ -49,6 +50,7 @@ class TranslationModel:
     src: str | None = None
     tgt: str | None = None
     biases: Biases = field(default_factory=Biases)
+    spelling: Spelling | None = None
 
     def save(self, folder: Path) -> None:
         """Write one self-contained file, with the weights in float16."""
@@ -57,6 +59,8 @@ class TranslationModel:
             name: x.half() if x.is_floating_point() else x for name, x in own_tensors(self.network).items()
         }
         tensors["subwords"] = torch.frombuffer(bytearray(self.vocabulary.model), dtype=torch.uint8)
+        if self.spelling is not None:
+            tensors["spelling"] = torch.from_numpy(self.spelling.hashes)
         about = {"recipe": self.recipe, "src": self.src, "tgt": self.tgt, "biases": asdict(self.biases)}
         write_tensors(folder / FILE, tensors, {**about, "architecture": asdict(self.network.architecture)})
 
@@ -71,15 +75,9 @@ class TranslationModel:
         )
         subwords = Subwords(tensors.pop("subwords").numpy().tobytes())
         restore(network, tensors)
-        return cls(
-            about["recipe"],
-            network,
-            subwords,
-            subwords,
-            about["src"],
-            about["tgt"],
-            Biases(**about["biases"]),
-        )
+        spelling = Spelling(tensors["spelling"].numpy()) if "spelling" in tensors else None
+        biases = Biases(**about["biases"])
+        return cls(about["recipe"], network, subwords, subwords, about["src"], about["tgt"], biases, spelling)
 
 
 def own_tensors(network: torch.nn.Module) -> dict[str, Tensor]:

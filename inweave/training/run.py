@@ -18,6 +18,7 @@ from inweave.models.checkpoint import RECIPES, Biases, TranslationModel, read_te
 from inweave.models.loading import check_languages, load_model
 from inweave.models.seq2seq import Architecture
 from inweave.models.span_editor import SpanEditor
+from inweave.models.spelling import Spelling
 from inweave.models.vocabulary import Subwords
 from inweave.retrieval.memory import Memory
 from inweave.training.card import write_card
@@ -129,6 +130,7 @@ def train(
     tuned = frozen(replace(best, biases=model.biases), str(place))
     score = judge.tune(tuned, report)
     best.biases = tuned.biases
+    best.spelling = Spelling.of((target for _, target in memory), model.spelling)
     best.save(output)
     write_card(output, best, len(corpus.examples), asdict(progress), score, command)
     return score

@@ -14,7 +14,7 @@ from inweave.kernels.cpu.scalar import exp, f32, kernel, parallel
 from inweave.kernels.cpu.threads import share, spread
 from inweave.kernels.cpu.vector import larger
 from inweave.kernels.int8 import PANEL, Int8Weight
-from inweave.kernels.linear import ACTIVATIONS, Norm
+from inweave.kernels.linear import ACTIVATIONS, Norm, check_linear
 from inweave.kernels.replay import launch
 
 _CODES = {name: code for code, name in enumerate(ACTIVATIONS)}
@@ -118,10 +118,7 @@ def linear(
     residual: Tensor | None = None,
 ) -> Tensor:
     outputs, inputs = weight.shape
-    if x.shape[-1] != inputs or (residual is not None and residual.shape != (*x.shape[:-1], outputs)):
-        raise ValueError(
-            f"an input of shape {list(x.shape)} or its residual does not fit a {outputs} x {inputs} weight"
-        )
+    check_linear(x, weight, residual)
     rows, out = floats(x, -1, inputs), torch.empty(*x.shape[:-1], outputs)
     gain, shift, eps = norm or (None, None, 0.0)
     pieces = min(max(len(rows), 4) * inputs * outputs // _WORTH_A_THREAD, outputs // PANEL)

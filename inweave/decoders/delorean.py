@@ -1,0 +1,103 @@
+"""DELOREAN (Qin et al. 2020), with the settings of its authors' abductive script."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from inweave.decoders.soft import future_loss, soft, unroll, vectors
+from inweave.errors import InweaveError, require
+from inweave.models.gpt2 import GPT2
+
+RANKER = "google-bert/bert-base-cased"
+PASSES, BACKWARD_STEPS = 20, 20
+LENGTH, WRITTEN = 15, 30  # tokens that gradients reach; tokens of a candidate
+STEP_SIZE, LM_SHARE = 0.0003, 0.88
+
+
+def backward(model: GPT2, logits: Tensor, future: list[int], steps: int = BACKWARD_STEPS) -> Tensor:
+    """Move the logits by normalized gradient steps so that the future, read after them alone, is likelier."""
+    for _ in range(steps):
+        with torch.enable_grad():
+            moving = logits.detach().requires_grad_()
+            (gradient,) = torch.autograd.grad(
+                future_loss(model, soft(model, moving, 1), future).sum(), moving
+            )
+        logits = logits - STEP_SIZE * logits.norm() * gradient / (gradient.norm() + 1e-15)
+    return logits
+
+
+def forward(model: GPT2, context: Tensor, logits: Tensor) -> Tensor:
+    """Write on from the context, mixing the moved logits into the first steps."""
+
+    def mix(step: int, own: Tensor) -> Tensor:
+        return LM_SHARE * own + (1 - LM_SHARE) * logits[:, step] if step < LENGTH else own
+
+    return unroll(model, context, WRITTEN, mix, lambda row: soft(model, row, 0.1))
+
+
+def first_sentence(text: str) -> str:
+    """The authors' rule: a mark counts from the eleventh character on."""
+    for mark in ".!?":
+        if text.find(mark) >= 10:
+            return text[: text.find(mark) + 1]
+    ends = [found.end() for found in re.finditer(r"\.", text)][:2]
+    return text[: ends[-1]] if ends else text
+
+
+def is_repetitive(text: str) -> bool:
+    pieces = {text[i : i + size] for size in range(5, len(text) // 4) for i in range(len(text) - size + 1)}
+    return any(piece == piece.strip() and text.count(piece) >= 4 for piece in pieces)
+
+
+class Delorean:
+    ITERATIONS = PASSES
+    ROOM = WRITTEN + 2  # positions needed beyond the two texts
+
+    def __init__(self, model: GPT2, tokenizer: Tokenizer, ranker: str | Path = RANKER) -> None:
+        self._model, self._tokenizer = model, tokenizer
+        self.flags: list[str] = []
+        transformers = require("transformers", "baselines")
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            self._words = transformers.AutoTokenizer.from_pretrained(ranker, trust_remote_code=False)
+            self._ranker = transformers.BertForNextSentencePrediction.from_pretrained(ranker).to(
+                model.tokens.device
+            )
+        except (OSError, ValueError) as error:
+            raise InweaveError(
+                f"cannot load DELOREAN's ranker {ranker}: {str(error).splitlines()[0]}"
+            ) from None
+
+    @torch.no_grad()
+    def infill(self, left: str, right: str, iterations: int, seed: int, tick: Callable[[], object]) -> str:
+        """The method is deterministic: `seed` has no effect."""
+        model, end = self._model, [self._model.size.end_of_text]
+        before, after = (self._tokenizer.encode(text, add_special_tokens=False).ids for text in (left, right))
+        context = vectors(model, end + after + end + before)
+        logits = unroll(model, context, LENGTH, lambda _, own: own, lambda row: soft(model, row, 0.01))
+        candidates = set()
+        tick()
+        for _ in range(iterations):
+            rows = forward(model, context, backward(model, logits, after + end))
+            logits, tokens = rows[:, :LENGTH], rows[0].argmax(1).tolist() + end
+            candidates.add(self._tokenizer.decode(tokens[: tokens.index(end[0])]).replace("\n", " "))
+            tick()
+        middles = [first_sentence(text.strip()) for text in sorted(candidates)]
+        return max(middles, key=lambda middle: self._coherence(left, middle, right)).replace('"', "'")
+
+    def _coherence(self, left: str, middle: str, right: str) -> float:
+        if is_repetitive(middle):
+            return -2.0
+        pairs = self._words(
+            [left, f"{left} {middle}"],
+            [f"{middle} {right}", right],
+            padding=True,
+            truncation=True,
+            return_tensors="pt",
+        )
+        return float(self._ranker(**pairs.to(self._model.tokens.device)).logits[:, 0].sum())

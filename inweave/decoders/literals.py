@@ -1,0 +1,157 @@
+"""Numbers, placeholders, options, tags and symbols: the parts of a sentence that a translation must carry over."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import regex
+
+_LITERAL = regex.compile(
+    r"""
+    (?P<placeholder>
+        %% | %\(\w+\)[-+\#0]*\d*(?:\.\d+)?[a-zA-Z]
+      | %(?:\d+\$)?[-+\#0']*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:[A-Z_]{3,}%?|q?(?:hh?|ll?|[zjtw])?\#?[a-zA-Z])
+      | %\d+%? | %[<>]
+      | \{\{\ ?[\w.]+\ ?\}\} | \$?\{[\w.\[\]]*(?:[!:][^{}\s]*)?\} | \$\(\w+\) | \$[A-Z_][A-Z_\d]+\$? | \$\d\b
+    )
+    | (?P<tag> </[a-zA-Z][\w:.-]*> | <[a-zA-Z][\w:.-]*(?:\s+[\w:.-]+=(?:"[^"<>]*"|'[^'<>]*'))*\s*/?> )
+    | (?P<option> (?<![\w)\]»«"“”'’>-]-?)--?[a-zA-Z](?:[\w-]*\w)? | (?<=(?:^|[\s(])[»«"“„'‘\[])--?[a-zA-Z](?:[\w-]*\w)?
+        | (?<=%<)--?[a-zA-Z](?:[\w-]*\w)? )
+    | (?P<number> (?:(?<=^|[\s(=])[-−](?=\d))?\d+(?:[.,]\d+)* )
+    | (?P<symbol> \p{So}|\p{Sc} )
+    """,
+    regex.VERBOSE,
+)
+_POSITION = regex.compile(r"^%(\d+)\$")
+_UNNAMED = regex.compile(r"%(?![\d]+[$%]|\d+$|[%(<>]|[A-Z_]{3})")
+_MARKUP = regex.compile(r"^</|/>$|=|^<(?:b|i|u|a|p|br|hr|em|tt|span|code)>$")
+
+
+class Literal(NamedTuple):
+    kind: str
+    text: str
+    start: int
+    end: int
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What must match. Languages differ in a number's separators."""
+        return self.kind, self.text.replace(",", ".").replace(
+            "−", "-"
+        ) if self.kind == "number" else self.text
+
+
+def find_literals(text: str) -> list[Literal]:
+    found = [Literal(str(m.lastgroup), m[0], m.start(), m.end()) for m in _LITERAL.finditer(text)]
+    # "<file>" with no closing tag is a word to translate.
+    return [x for x in found if x.kind != "tag" or _MARKUP.search(x.text) or f"</{x.text[1:]}" in text]
+
+
+def _replaced(text: str, changes: Iterable[tuple[Literal, str]]) -> str:
+    for literal, new in sorted(changes, key=lambda change: -change[0].start):
+        text = text[: literal.start] + new + text[literal.end :]
+    return text
+
+
+def _surplus(these: list[Literal], those: list[Literal]) -> list[Literal]:
+    """Those of `these` left over once each of `those` has claimed its first equal."""
+    left, surplus = Counter(x.key for x in those), []
+    for literal in these:
+        left[literal.key] -= 1
+        if left[literal.key] < 0:
+            surplus.append(literal)
+    return surplus
+
+
+def substitute(text: str, source: str, target: str) -> str | None:
+    """Translate a text that differs from a stored source only in its literals, if their places are certain."""
+    new, old = find_literals(text), find_literals(source)
+    if not new or _replaced(text, ((x, f"\0{x.kind}") for x in new)) != _replaced(
+        source, ((x, f"\0{x.kind}") for x in old)
+    ):
+        return None
+    becomes, places = defaultdict(list), defaultdict(list)
+    for before, after in zip(old, new, strict=True):
+        becomes[before.key].append((before.text, after.text))
+    for literal in find_literals(target):
+        places[literal.key].append(literal)
+    changes = []
+    for key, pairs in becomes.items():
+        if all(before == after for before, after in pairs):
+            continue
+        if len(places[key]) != len(pairs) or (key[0] == "number" and len(set(pairs)) > 1):
+            return None
+        for (before, after), place in zip(pairs, places[key], strict=True):
+            swapped = key[0] == "number" and before.replace("−", "-") != place.text.replace("−", "-")
+            changes.append((place, after.translate(str.maketrans(".,", ",.")) if swapped else after))
+    return _replaced(target, changes)
+
+
+def _unnumbered(wanted: list[Literal], found: list[Literal]) -> list[Literal]:
+    """Read "%2$s" as the source's second "%s": translators number placeholders in order to move them."""
+    plain = [x.text for x in wanted if _UNNAMED.match(x.text)]
+
+    def read(literal: Literal) -> Literal:
+        position, text = _POSITION.match(literal.text), _POSITION.sub("%", literal.text)
+        return (
+            literal._replace(text=text)
+            if position and plain[int(position[1]) - 1 :][:1] == [text]
+            else literal
+        )
+
+    return list(map(read, found))
+
+
+def repair(text: str, output: str) -> str:
+    """Replace foreign literals by the missing ones of their kind where they pair off, in order.
+
+    A missing one that opens or closes the text goes to the same edge.
+    """
+    wanted = find_literals(text)
+    found = _unnumbered(wanted, find_literals(output))
+    missing, foreign = _surplus(wanted, found), _surplus(found, wanted)
+    changes: list[tuple[Literal, str]] = []
+    head = tail = ""
+    for kind in {literal.kind for literal in missing}:
+        absent, wrong = ([x for x in group if x.kind == kind] for group in (missing, foreign))
+        ours, theirs = ([x for x in group if x.kind == kind] for group in (wanted, found))
+        if len(absent) == len(wrong):
+            # A placeholder's place is its meaning, so these are all taken in the source's order.
+            in_order = kind == "placeholder" and all(_UNNAMED.match(output[x.start : x.end]) for x in theirs)
+            changes += zip(
+                theirs if in_order else wrong, (x.text for x in (ours if in_order else absent)), strict=True
+            )
+        elif not wrong and output:
+            for literal in absent:
+                if literal.start == 0 and text[literal.end : literal.end + 1] in ("", " "):
+                    head = f"{literal.text} "
+                elif literal.end == len(text) and text[literal.start - 1] == " ":
+                    tail = f" {literal.text}"
+    return head + _replaced(output, changes) + tail
+
+
+def mismatches(text: str, output: str) -> list[str]:
+    """Flags for the kinds of literal that the output does not carry over as they are."""
+    wanted, written = find_literals(text), find_literals(output)
+    found = _unnumbered(wanted, written)
+    kinds = {literal.kind for literal in _surplus(wanted, found) + _surplus(found, wanted)}
+    flags = [f"{kind}s differ" for kind in sorted(kinds)]
+    orders = [[x.text for x in group if _UNNAMED.match(x.text)] for group in (wanted, written)]
+    if "placeholder" not in kinds and orders[0] != orders[1]:
+        flags.append("placeholders reordered")
+    if "tag" not in kinds and _nested(wanted) and not _nested(found):
+        flags.append("tags misnested")
+    return flags
+
+
+def _nested(literals: list[Literal]) -> bool:
+    tags = [
+        (x.text[1] == "/", regex.split(r"[\s>]", x.text.lstrip("</"))[0]) for x in literals if x.kind == "tag"
+    ]
+    closed, opened = {name for closing, name in tags if closing}, []
+    for closing, name in tags:
+        if not closing and name in closed:
+            opened.append(name)
+        elif closing and (not opened or opened.pop() != name):
+            return False
+    return True

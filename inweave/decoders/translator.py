@@ -1,0 +1,284 @@
+"""The public face of translation."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from inweave.decoders import literals, review
+from inweave.decoders.decode import decode
+from inweave.decoders.editing import MAX_ROUNDS, Decoded
+from inweave.decoders.examples import make_example, unless_distant, without_unknown
+from inweave.decoders.trace import Edits, edits_of
+from inweave.errors import InweaveError, check_each, check_range, check_text
+from inweave.formats.parallel import MAX_CHARACTERS
+from inweave.models.checkpoint import TranslationModel
+from inweave.models.inputs import Example
+from inweave.models.loading import BUNDLED, check_languages, load_model
+from inweave.models.placement import Placement
+from inweave.models.vocabulary import PLACEHOLDER, Subwords
+from inweave.retrieval.hints import NEAREST, find_nearest
+from inweave.retrieval.memory import DEFAULT_RETRIEVER, Match, Memory, check_retriever
+
+METHODS = ("auto", "neighbor-edit", "levenshtein", "autoregressive", "copy")
+_BATCHES_SORTED = 16  # batches' worth of input that is sorted by length before results are given out
+
+
+class Neighbor(NamedTuple):
+    source: str
+    target: str
+    similarity: float
+
+
+@dataclass
+class Translation:
+    source: str
+    text: str
+    neighbor: Neighbor | None = None
+    iterations: int = 0  # rounds of editing, or left-to-right steps
+    flags: list[str] = field(default_factory=list)  # reasons to distrust it
+    trace: list[Edits] = field(default_factory=list)
+    tokens: int = 0  # that the model ended with
+    passes: int = 0  # of the decoder
+
+
+class _Request(NamedTuple):
+    source: str
+    draft: str | None
+    reference: str | None
+
+
+class _Attempt(NamedTuple):
+    example: Example
+    nearest: list[Match]  # the one being edited first
+
+
+@dataclass
+class Translator:
+    method: str
+    model: TranslationModel | None
+    memory: Memory | None
+    retriever: str = DEFAULT_RETRIEVER
+    neighbors: int = 1
+    beam: int = 1
+    max_rounds: int = MAX_ROUNDS
+    repair: bool = True
+
+    def __post_init__(self) -> None:
+        check_retriever(self.retriever)
+        check_range(self.neighbors, 1, 32, "the number of neighbors")
+        check_range(self.beam, 1, 32, "the beam width")
+        check_range(self.max_rounds, 0, 100, "the round limit")
+        # A fairseq model's text is tokenized, and its outputs are given as fairseq would.
+        self._plain = self.model is not None and isinstance(self.model.vocabulary, Subwords)
+        self._lock = threading.Lock()  # the model's buffers serve one batch at a time
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        memory: Memory | str | Path | None = None,
+        *,
+        method: str = METHODS[0],
+        editor: str | Path | None = None,
+        model: str | Path | None = None,
+        retriever: str | None = None,
+        neighbors: int = 1,
+        beam: int = 1,
+        max_rounds: int = MAX_ROUNDS,
+        repair: bool = True,
+        src: str | None = None,
+        tgt: str | None = None,
+        device: str = "auto",
+        precision: str = "auto",
+    ) -> "Translator":
+        """`editor` names an edit model, by default the bundled English-German one; `model` a left-to-right one.
+
+        `src` and `tgt` are the languages of a memory given as a file; by default the model's.
+        """
+        placement = Placement.choose(device, precision)
+        method, loaded = _method_and_model(method, editor, model)
+        if isinstance(memory, str | Path):
+            memory = Memory.load(
+                memory, src or (loaded and loaded.src) or "en", tgt or (loaded and loaded.tgt) or "de"
+            )
+        if loaded is not None:
+            if memory is not None:
+                check_languages(loaded, memory)
+            if precision == "auto" and not isinstance(loaded.vocabulary, Subwords):
+                placement = Placement.choose(device, "float32")  # which gives fairseq's own outputs
+            placement.apply(loaded.network)
+        return cls(
+            method, loaded, memory, retriever or DEFAULT_RETRIEVER, neighbors, beam, max_rounds, repair
+        )
+
+    def translate(self, source: str, draft: str | None = None, reference: str | None = None) -> Translation:
+        """Translate one sentence. A `draft` is edited in place of the neighbor's target.
+
+        With a `reference`, neighbors are retrieved by it, which is only for measuring an upper bound.
+        """
+        check_text(source, "the text")
+        return self._translate([self._checked(_Request(source, draft, reference))], self.neighbors)[0]
+
+    def translate_many(
+        self,
+        sources: Iterable[str],
+        batch_size: int = 32,
+        drafts: Sequence[str | None] | None = None,
+        references: Sequence[str | None] | None = None,
+    ) -> Iterator[Translation]:
+        """Check every sentence, then yield the results in order. A blank one stays as it is."""
+        check_range(batch_size, 1, 1024, "the batch size")
+        sources = list(sources)
+        for name, given in (("drafts", drafts), ("references", references)):
+            if given is not None and len(given) != len(sources):
+                raise InweaveError(f"there are {len(given)} {name} for {len(sources)} sentences")
+        none = [None] * len(sources)
+        requests = check_each(map(_Request, sources, drafts or none, references or none), self._checked)
+        size = batch_size * _BATCHES_SORTED if batch_size > 1 else 1
+        return (
+            x
+            for i in range(0, len(requests), size)
+            for x in self._translate(requests[i : i + size], batch_size)
+        )
+
+    def _checked(self, request: _Request) -> _Request:
+        source, draft = request.source.strip(), request.draft
+        if draft is not None and self.method in ("autoregressive", "copy"):
+            raise InweaveError(f"the {self.method} method cannot edit a draft")
+        if self.memory is None and draft is None and self.method in ("neighbor-edit", "copy"):
+            raise InweaveError("a translation memory is needed: give --memory")
+        for text, what in ((source or None, "the text"), (draft, "the draft")):
+            if text is None:
+                continue
+            check_text(text, what)
+            if len(text) > MAX_CHARACTERS:
+                raise InweaveError(f"{what} is longer than {MAX_CHARACTERS:,} characters")
+            if self.model is not None:
+                vocabulary = self.model.source_vocabulary if text is source else self.model.vocabulary
+                size, limit = len(vocabulary.encode(text)) - 2, self.model.network.architecture.max_length - 2
+                if size > limit and not self._exact(request):
+                    raise InweaveError(
+                        f"{what} has {size} tokens, and the model takes {limit}: split it into sentences"
+                    )
+        return request
+
+    def _exact(self, request: _Request) -> Match | None:
+        usable = (
+            self.memory is not None and request.draft is None and self.method in ("neighbor-edit", "copy")
+        )
+        return self.memory.exact(request.source) if usable and self.memory else None
+
+    def _translate(self, requests: Sequence[_Request], batch_size: int) -> list[Translation]:
+        plans = [self._plan(request) for request in requests]
+        examples = [attempt.example for plan in plans if isinstance(plan, list) for attempt in plan]
+        with self._lock:
+            decoded = iter(
+                decode(self.model, examples, batch_size, self.max_rounds, self.beam) if self.model else ()
+            )
+        results = []
+        for request, plan in zip(requests, plans, strict=True):
+            source = request.source
+            if isinstance(plan, list):
+                tried = [self._finish(request, attempt, next(decoded)) for attempt in plan]
+                faults = [len(set(x.flags) - {"distant match"}) for x in tried]
+                plan = tried[review.pick([x.text for x in tried], faults) if len(tried) > 1 else 0]
+            if source.strip():  # the white space around a sentence is kept
+                plan.text = (
+                    source[: len(source) - len(source.lstrip())] + plan.text + source[len(source.rstrip()) :]
+                )
+            results.append(plan)
+        return results
+
+    def _plan(self, request: _Request) -> Translation | list[_Attempt]:
+        """The result, if no model is needed for it."""
+        (source, draft, reference), model = request, self.model
+        text = source.strip()
+        if not text:
+            return Translation(source, source)
+        if exact := self._exact(request):
+            return Translation(source, exact.target, Neighbor(*exact))
+        nearest: list[Match] = []
+        if self.memory is not None and self.method in ("neighbor-edit", "copy"):
+            nearest = find_nearest(self.memory, text, max(self.neighbors, NEAREST), self.retriever, reference)
+        if model is None:
+            copied = nearest[0].target if nearest else ""
+            flags = review.flags_for(text, copied, [copied], None) + _distance(nearest)
+            return Translation(source, copied, Neighbor(*nearest[0]) if nearest else None, flags=flags)
+        for match in nearest[:NEAREST] if self.repair and self._plain and draft is None else ():
+            if (written := literals.substitute(text, match.source, match.target)) is not None:
+                trace = [[("delete", match.target), ("insert", " " + written)]]
+                return Translation(
+                    source, written, Neighbor(*match), 0, literals.mismatches(text, written), trace
+                )
+
+        attempts = []
+        for i in range(max(1, min(self.neighbors if draft is None else 1, len(nearest)))):
+            order = nearest[i : i + 1] + nearest[:i] + nearest[i + 1 :]
+            example = unless_distant(
+                make_example(model, self.memory, text, order), model.biases.min_similarity
+            )
+            if draft is not None:
+                example = example._replace(start=without_unknown(model.vocabulary.encode(draft.strip())))
+            attempts.append(_Attempt(example, order))
+        return attempts
+
+    def _finish(self, request: _Request, attempt: _Attempt, decoded: Decoded) -> Translation:
+        model, text, (example, nearest) = self.model, request.source.strip(), attempt
+        assert model is not None
+        written, flags = model.vocabulary.decode(decoded.tokens).strip(), list(decoded.flags)
+        if self._plain:
+            written = literals.repair(text, written) if self.repair else written
+            stored = [
+                request.draft or "",
+                *(match.target for match in nearest),
+                *map(model.vocabulary.decode, example.hints[NEAREST:]),
+            ]
+            flags += review.flags_for(text, written, stored, model.spelling)
+        else:
+            ids = [
+                *example.source,
+                *decoded.tokens,
+                *model.vocabulary.encode(nearest[0].target if nearest else ""),
+            ]
+            flags += ["blank"] * (not written) + ["unknown word"] * (PLACEHOLDER in ids)
+        if self.method == "neighbor-edit" and request.draft is None:
+            flags += _distance(nearest) + ["match too long"] * bool(nearest and not example.similarities)
+        trace = [edits_of(round, model.vocabulary) for round in decoded.rounds]
+        neighbor = Neighbor(*nearest[0]) if nearest else None
+        return Translation(
+            request.source,
+            written,
+            neighbor,
+            decoded.iterations,
+            flags,
+            trace,
+            len(decoded.tokens) - 2,
+            decoded.passes,
+        )
+
+
+def _distance(nearest: Sequence[Match]) -> list[str]:
+    return ["no match"] if not nearest else ["distant match"] * (nearest[0].score < review.DISTANT)
+
+
+def _method_and_model(
+    method: str, editor: str | Path | None, model: str | Path | None
+) -> tuple[str, TranslationModel | None]:
+    """`auto` stands for the method that the given model was trained for."""
+    if method not in METHODS:
+        raise InweaveError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
+    if method == "copy":
+        return method, None
+    stepwise = method == "autoregressive" or (method == "auto" and model is not None and editor is None)
+    name, option = (model, "--model") if stepwise else (editor, "--editor")
+    if name is None and (method in ("levenshtein", "autoregressive") or model is not None):
+        raise InweaveError(
+            f"the {method} method needs {option}: train one, or see bench/models in a clone of inweave"
+        )
+    loaded = load_model(name or BUNDLED)
+    if (loaded.recipe == "autoregressive") != stepwise:
+        raise InweaveError(f"{name} is not a model for {option}: its recipe is {loaded.recipe}")
+    if method == "auto":
+        method = loaded.recipe if loaded.recipe in METHODS else "neighbor-edit"
+    return method, loaded

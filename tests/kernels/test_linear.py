@@ -1,0 +1,116 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from inweave import InweaveError
+from inweave.kernels import Norm, embed, layer_norm, linear, use_backend
+from inweave.kernels.int8 import Int8Weight
+
+FUNCTIONS = {
+    None: torch.clone,
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
+}
+TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 2e-1}
+
+
+def operands(rows, inputs, outputs, extras, dtype=torch.float32):
+    x, weight = torch.randn(inputs, rows).T, torch.randn(outputs, inputs) / inputs**0.5
+    bias, gain, shift, residual = (
+        torch.randn(size).to(dtype) for size in (outputs, inputs, inputs, (rows, outputs))
+    )
+    return (
+        x.to(dtype),
+        weight.to(dtype),
+        *((bias, Norm(gain, shift, 1e-5), residual) if extras else (None,) * 3),
+    )
+
+
+def in_float64(x, weight, bias, norm, activation, residual):
+    x = x.double()
+    if norm:
+        x = (x - x.mean(1, True)) / (x.var(1, False, True) + norm.eps).sqrt() * norm.weight + norm.bias
+    y = FUNCTIONS[activation](x @ weight.double().T + (0 if bias is None else bias))
+    return y + (0 if residual is None else residual)
+
+
+@settings(max_examples=16)
+@given(
+    st.sampled_from([1, 2, 3, 5, 70]), st.sampled_from([7, 64, 200, 1100]), st.integers(1, 70),
+    st.sampled_from(list(FUNCTIONS)), st.booleans(), st.sampled_from(list(TOLERANCES)),
+)  # fmt: skip
+def test_linear_equals_float64(device, rows, inputs, outputs, activation, extras, dtype):
+    x, weight, bias, norm, residual = operands(rows, inputs, outputs, extras, dtype)
+    y = linear(x, weight, bias, norm, activation, residual).double()
+    torch.testing.assert_close(
+        y, in_float64(x, weight, bias, norm, activation, residual), atol=TOLERANCES[dtype], rtol=0
+    )
+
+
+@given(
+    st.sampled_from([1, 2, 4, 5, 6, 9, 130]),
+    st.sampled_from([5, 64, 100, 768]),
+    st.sampled_from([1, 64, 65, 700]),
+    st.booleans(),
+)
+def test_int8_is_close_and_the_same_in_any_batch(rows, inputs, outputs, extras):
+    torch.manual_seed(0)
+    x, weight, bias, norm, residual = operands(rows, inputs, outputs, extras)
+    packed, expected = Int8Weight.quantize(weight), in_float64(x, weight, bias, norm, "gelu_tanh", residual)
+    assert ((packed.dequantize() - weight).abs() <= weight.abs().amax(1, True) / 253).all()
+    with torch.no_grad():
+        y = linear(x, packed, bias, norm, "gelu_tanh", residual)
+        alone = linear(x[-1:], packed, bias, norm, "gelu_tanh", residual[-1:] if extras else None)
+    assert (y - expected).abs().max() < 0.12
+    assert (y - expected).abs().mean() < 0.03
+    torch.testing.assert_close(alone, y[-1:], atol=1e-6, rtol=1e-6)
+
+
+def test_int8_keeps_nan():
+    x = torch.ones(1, 64)
+    x[0, 3] = torch.nan
+    with torch.no_grad():
+        assert linear(x, Int8Weight.quantize(torch.ones(2, 64))).isnan().all()
+
+
+EXACT_INTEGERS = """
+import torch
+from inweave.kernels import linear
+from inweave.kernels.cpu import dot
+from inweave.kernels.int8 import Int8Weight
+x, weight = torch.randint(-127, 128, (5, 128)).float(), torch.randint(-127, 128, (70, 128)).float()
+x[:, ::64], weight[:, 0] = 127, -127  # so that every scale is one
+with torch.no_grad():
+    assert not dot.VNNI and torch.equal(linear(x, Int8Weight.quantize(weight)), x @ weight.T)
+"""
+
+
+def test_int8_is_exact_on_a_cpu_without_vector_extensions(tmp_path):
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", EXACT_INTEGERS], env=os.environ | generic, check=True)
+
+
+def test_norm_and_embedding(device):
+    x, norm = torch.randn(2, 3, 1030) + 50, Norm(torch.randn(1030), torch.randn(1030), 1e-5)
+    torch.testing.assert_close(layer_norm(x, norm), F.layer_norm(x, (1030,), *norm), atol=2e-4, rtol=0)
+    table, places, tokens = torch.randn(9, 1030), torch.randn(4, 1030), torch.randint(9, (2, 3))
+    positions = torch.arange(3).expand(2, 3)
+    torch.testing.assert_close(embed(tokens, table, positions, places, 2.0), table[tokens] * 2 + places[:3])
+
+
+def test_a_back_end_asked_for_by_name_runs_or_raises(monkeypatch):
+    x = torch.ones(1, 4)
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    with pytest.raises(InweaveError, match="needs a CUDA device"), use_backend("triton"), torch.no_grad():
+        linear(x, x)
+    with pytest.raises(InweaveError, match="no gradients"), use_backend("cpu"):
+        linear(x, x)
+    with pytest.raises(InweaveError, match="unknown back end"), use_backend("tpu"):
+        pass
