@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from inweave.cli import infill, memory, train, translate
+from inweave.cli import evaluate, infill, memory, train, translate
 from inweave.cli.console import say
 from inweave.errors import InweaveError
 
@@ -19,6 +19,7 @@ app.command()(infill.infill)
 app.command()(translate.translate)
 app.command()(train.train)
 app.add_typer(memory.app, name="memory")
+app.add_typer(evaluate.app, name="eval")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Options, output and progress that the commands share."""
+"""Output and progress that the commands share."""
 
 import json
 import re
@@ -6,29 +6,13 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
-
-import typer
+from typing import Any, TypeVar
 
 from inweave.errors import InweaveError, ItemError
 from inweave.files import atomic_write
 from inweave.formats.text import name_of
 
 T = TypeVar("T")
-
-Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
-Precision = Annotated[
-    str, typer.Option(help="auto (int8 on the CPU, float16 on CUDA), float32, int8, float16 or bfloat16.")
-]
-BatchSize = Annotated[int, typer.Option(help="Inputs decoded together.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
-Retriever = Annotated[
-    str | None,
-    typer.Option(
-        help="tfidf-edit (default), tfidf, tfidf-lcs, tfidf-subsequence, sentvec[:MODEL] or random."
-    ),
-]
-Output = Annotated[Path | None, typer.Option(help="Write here instead of standard output.")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 

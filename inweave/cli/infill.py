@@ -6,16 +6,8 @@ from typing import Annotated
 
 import typer
 
-from inweave.cli.console import (
-    BatchSize,
-    Device,
-    Json,
-    Output,
-    Precision,
-    naming_lines,
-    status,
-    write_results,
-)
+from inweave.cli import options
+from inweave.cli.console import naming_lines, status, write_results
 from inweave.errors import InweaveError, check_text
 
 
@@ -35,7 +27,7 @@ def infill(
     input: Annotated[
         Path | None, typer.Option(help="Stories as JSON Lines, CSV or TSV; - for standard input.")
     ] = None,
-    output: Output = None,
+    output: options.Output = None,
     method: Annotated[str, typer.Option(help="r2t, left-only, delorean or cold.")] = "r2t",
     model: Annotated[str, typer.Option(help="A GPT-2 model's Hub name or folder.")] = "openai-community/gpt2",
     sentences: Annotated[int, typer.Option(help="Sentences to write.")] = 1,
@@ -52,10 +44,10 @@ def infill(
     iterations: Annotated[int | None, typer.Option(help="Stop DELOREAN or COLD after this many.")] = None,
     reverse_model: Annotated[str | None, typer.Option(help="COLD's right-to-left model.")] = None,
     ranker: Annotated[str, typer.Option(help="DELOREAN's BERT.")] = "google-bert/bert-base-cased",
-    device: Device = "auto",
-    precision: Precision = "auto",
-    batch_size: BatchSize = 16,
-    json: Json = False,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    batch_size: options.BatchSize = 16,
+    json: options.Json = False,
 ) -> None:
     """Write the text between LEFT and RIGHT."""
     from inweave.formats.stories import Story, read_stories
@@ -68,7 +60,7 @@ def infill(
         stories = [Story(left, right, [], 0)]
     else:
         raise InweaveError("give either LEFT and RIGHT, or --input FILE")
-    options = {
+    sampling = {
         "sentences": sentences,
         "strength": _strength(strength),
         "temperature": temperature,
@@ -86,7 +78,7 @@ def infill(
         seed=seed,
         tries=tries,
         iterations=iterations,
-        **options,
+        **sampling,
     )
     iteration = count()
     infiller.on_iteration = lambda: status(f"iteration {next(iteration)}")

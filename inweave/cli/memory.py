@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from inweave.cli.console import Json, Retriever, json_line, printable, say
+from inweave.cli import options
+from inweave.cli.console import json_line, printable, say
 
 if TYPE_CHECKING:
     from inweave.retrieval.memory import Memory
@@ -30,7 +31,7 @@ def build(
     output: Annotated[Path, typer.Option(help="The memory's folder. A memory already there is replaced.")],
     src: Annotated[str, typer.Option(help="Source language.")] = "en",
     tgt: Annotated[str, typer.Option(help="Target language.")] = "de",
-    json: Json = False,
+    json: options.Json = False,
 ) -> None:
     """Index parallel files."""
     from inweave.retrieval.memory import Memory
@@ -41,7 +42,7 @@ def build(
 
 
 @app.command()
-def add(folder: Folder, files: Files, json: Json = False) -> None:
+def add(folder: Folder, files: Files, json: options.Json = False) -> None:
     """Add parallel files to a memory. For one source, the newest translation wins."""
     from inweave.retrieval.memory import Memory
 
@@ -49,7 +50,7 @@ def add(folder: Folder, files: Files, json: Json = False) -> None:
 
 
 @app.command()
-def info(folder: Folder, json: Json = False) -> None:
+def info(folder: Folder, json: options.Json = False) -> None:
     """Print a memory's size and languages."""
     from inweave.retrieval.memory import Memory
 
@@ -61,8 +62,8 @@ def search(
     folder: Folder,
     text: str,
     k: Annotated[int, typer.Option("-k", help="How many matches.")] = 5,
-    retriever: Retriever = None,
-    json: Json = False,
+    retriever: options.Retriever = None,
+    json: options.Json = False,
 ) -> None:
     """Print the nearest pairs: score, source and target."""
     from inweave.retrieval.memory import DEFAULT_RETRIEVER, Memory

@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from inweave.cli.console import Device, Json, json_line, printable, progress, say
+from inweave.cli import options
+from inweave.cli.console import json_line, printable, progress, say
 
 
 def train(
@@ -35,9 +36,9 @@ def train(
     retriever: Annotated[str | None, typer.Option(help="How training pairs find their neighbors.")] = None,
     oracle_query: Annotated[bool, typer.Option("--oracle-query", help="Find them by the reference.")] = False,
     seed: int = 0,
-    device: Device = "auto",
+    device: options.Device = "auto",
     precision: Annotated[str, typer.Option(help="auto, float32 or bfloat16.")] = "auto",
-    json: Json = False,
+    json: options.Json = False,
 ) -> None:
     """Train an editor or a baseline on parallel text."""
     from inweave.retrieval.memory import Memory

@@ -5,17 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from inweave.cli.console import (
-    BatchSize,
-    Device,
-    Json,
-    Output,
-    Precision,
-    Retriever,
-    naming_lines,
-    printable,
-    write_results,
-)
+from inweave.cli import options
+from inweave.cli.console import naming_lines, printable, write_results
 from inweave.errors import InweaveError, check_text
 from inweave.formats.text import read_lines
 
@@ -51,17 +42,13 @@ def _show_trace(result: "Translation") -> None:
 def translate(
     text: Annotated[str | None, typer.Argument(help="One sentence.")] = None,
     input: Annotated[Path | None, typer.Option(help="One sentence a line; - for standard input.")] = None,
-    output: Output = None,
-    memory: Annotated[Path | None, typer.Option(help="A memory's folder, or a parallel file.")] = None,
-    method: Annotated[
-        str, typer.Option(help="auto, neighbor-edit, levenshtein, autoregressive or copy.")
-    ] = "auto",
-    editor: Annotated[
-        Path | None, typer.Option(help="An edit model's folder. Default: the bundled en-de one.")
-    ] = None,
-    model: Annotated[Path | None, typer.Option(help="A left-to-right model's folder.")] = None,
-    retriever: Retriever = None,
-    neighbors: Annotated[int, typer.Option(help="Matches to edit; one result is picked.")] = 1,
+    output: options.Output = None,
+    memory: options.Memory = None,
+    method: options.Method = "auto",
+    editor: options.Editor = None,
+    model: options.Model = None,
+    retriever: options.Retriever = None,
+    neighbors: options.Neighbors = 1,
     draft: Annotated[
         str | None, typer.Option(help="Edit this translation of TEXT instead of the match's.")
     ] = None,
@@ -71,19 +58,15 @@ def translate(
     trace: Annotated[
         bool, typer.Option("--trace", help="Show each round's deletions and insertions.")
     ] = False,
-    beam: Annotated[int, typer.Option(help="Beam width of the autoregressive method.")] = 1,
-    max_rounds: Annotated[int, typer.Option(help="Limit on counted rounds of editing.")] = 10,
-    repair: Annotated[
-        bool, typer.Option(help="Put the input's numbers, placeholders, options and tags right.")
-    ] = True,
-    src: Annotated[
-        str | None, typer.Option(help="Source language of a memory file. Default: the model's.")
-    ] = None,
-    tgt: Annotated[str | None, typer.Option(help="Its target language.")] = None,
-    device: Device = "auto",
-    precision: Precision = "auto",
-    batch_size: BatchSize = 32,
-    json: Json = False,
+    beam: options.Beam = 1,
+    max_rounds: options.MaxRounds = 10,
+    repair: options.Repair = True,
+    src: options.Src = None,
+    tgt: options.Tgt = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    batch_size: options.BatchSize = 32,
+    json: options.Json = False,
 ) -> None:
     """Translate by editing the nearest match in a translation memory."""
     if input is not None and text is None and draft is None:

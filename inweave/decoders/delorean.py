@@ -53,25 +53,36 @@ def is_repetitive(text: str) -> bool:
     return any(piece == piece.strip() and text.count(piece) >= 4 for piece in pieces)
 
 
-class Delorean:
-    ITERATIONS = PASSES
-    ROOM = WRITTEN + 2  # positions needed beyond the two texts
+class NextSentence:
+    """The authors' ranker: BERT's is-next logits for the two ways to split a story."""
 
-    def __init__(self, model: GPT2, tokenizer: Tokenizer, ranker: str | Path = RANKER) -> None:
-        self._model, self._tokenizer = model, tokenizer
-        self.flags: list[str] = []
+    def __init__(self, name: str | Path, device: torch.device) -> None:
         transformers = require("transformers", "baselines")
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
-            self._words = transformers.AutoTokenizer.from_pretrained(ranker, trust_remote_code=False)
-            self._ranker = transformers.BertForNextSentencePrediction.from_pretrained(ranker).to(
-                model.tokens.device
-            )
+            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+            self._bert = transformers.BertForNextSentencePrediction.from_pretrained(name).to(device)
         except (OSError, ValueError) as error:
             raise InweaveError(
-                f"cannot load DELOREAN's ranker {ranker}: {str(error).splitlines()[0]}"
+                f"cannot load DELOREAN's ranker {name}: {str(error).splitlines()[0]}"
             ) from None
+
+    def __call__(self, left: str, middle: str, right: str) -> float:
+        firsts, seconds = [left, f"{left} {middle}"], [f"{middle} {right}", right]
+        pairs = self._tokenizer(firsts, seconds, padding=True, truncation=True, return_tensors="pt")
+        return float(self._bert(**pairs.to(self._bert.device)).logits[:, 0].sum())
+
+
+class Delorean:
+    ITERATIONS = PASSES
+    ROOM = WRITTEN + 2  # positions needed beyond the two texts
+
+    def __init__(
+        self, model: GPT2, tokenizer: Tokenizer, coherence: Callable[[str, str, str], float]
+    ) -> None:
+        self._model, self._tokenizer, self._coherence = model, tokenizer, coherence
+        self.flags: list[str] = []
 
     @torch.no_grad()
     def infill(self, left: str, right: str, iterations: int, seed: int, tick: Callable[[], object]) -> str:
@@ -88,16 +99,8 @@ class Delorean:
             candidates.add(self._tokenizer.decode(tokens[: tokens.index(end[0])]).replace("\n", " "))
             tick()
         middles = [first_sentence(text.strip()) for text in sorted(candidates)]
-        return max(middles, key=lambda middle: self._coherence(left, middle, right)).replace('"', "'")
-
-    def _coherence(self, left: str, middle: str, right: str) -> float:
-        if is_repetitive(middle):
-            return -2.0
-        pairs = self._words(
-            [left, f"{left} {middle}"],
-            [f"{middle} {right}", right],
-            padding=True,
-            truncation=True,
-            return_tensors="pt",
+        best = max(
+            middles,
+            key=lambda middle: -2.0 if is_repetitive(middle) else self._coherence(left, middle, right),
         )
-        return float(self._ranker(**pairs.to(self._model.tokens.device)).logits[:, 0].sum())
+        return best.replace('"', "'")

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from inweave.decoders import r2t
 from inweave.decoders.cold import Cold
-from inweave.decoders.delorean import RANKER, Delorean
+from inweave.decoders.delorean import RANKER, Delorean, NextSentence
 from inweave.decoders.sampler import Sampler
 from inweave.errors import InweaveError, check_each, check_range, check_text
 from inweave.models.gpt2 import GPT2
@@ -110,7 +110,7 @@ class Infiller:
         network = GPT2.load(files, placement, tokenizer.get_vocab_size())
         baseline: Delorean | Cold | None = None
         if method == "delorean":
-            baseline = Delorean(network, tokenizer, ranker)
+            baseline = Delorean(network, tokenizer, NextSentence(ranker, placement.device))
         elif method == "cold":
             baseline = Cold(
                 network, tokenizer, GPT2.load(Pretrained(reverse_model), placement) if reverse_model else None

@@ -1,39 +1,41 @@
 """The span editor's decisions: delete words, open gaps, and write one token of every open gap at each step."""
 
+import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from inweave import kernels
 from inweave.decoders.editing import Remembered
-from inweave.models import evidence as ev
+from inweave.kernels.pointer import HISTORY, pushed
 from inweave.models.blocks import Cache
 from inweave.models.checkpoint import Biases
 from inweave.models.inputs import Example, lengths, padded, places
 from inweave.models.span_editor import Cursor, SpanEditor
 from inweave.models.vocabulary import EOS, PAD
 
+NGRAM = 2
+
 
 @dataclass
 class _Span:
     row: int  # of the state
-    gap: int
-    history: int
-    right: int
+    cursor: Cursor
     tokens: list[int] = field(default_factory=list)
 
 
 class SpanPolicy:
     def __init__(self, network: SpanEditor, examples: Sequence[Example], biases: Biases) -> None:
-        self._network, self._biases = network, biases
+        self._network, self._biases, self._examples = network, biases, examples
         self._encoded = network.encode(examples)
         most = network.architecture.max_length
-        self._limits = [
-            min(max(2 * len(example.source) + 10, len(example.start) + 10), most) for example in examples
-        ]
+        self._limits = [min(max(2 * len(e.source) + 10, len(e.start) + 10), most) for e in examples]
         # A state takes one entry for each token, and each open gap one more than it writes.
-        self._cache = network.decoder.cache(len(examples), 2 * max(self._limits), self._encoded.keys)
+        self._cache = network.decoder.cache(len(examples), 2 * max(self._limits), network.reliance)
         self._last = Remembered()
         self.passes = 0
         self.capped: set[int] = set()
@@ -54,27 +56,28 @@ class SpanPolicy:
         return logits > (self._biases.keep if first else self._biases.keep_later)
 
     def insert(self, state: Tensor, rows: Tensor, first: bool) -> tuple[Tensor, Tensor]:
-        logits = self._network.openings(self._hidden(state, rows), state)
-        opened = logits > -(self._biases.insert if first else self._biases.insert_later)
-        opened[:, 0] |= state[:, 1] == EOS  # an empty state is always written
-        places_open = opened.nonzero().tolist()
-        if not places_open:
+        logits = self._network.openings(self._hidden(state, rows), state).tolist()
+        tokens = [[token for token in row if token != PAD] for row in state.tolist()]
+        bar = -(self._biases.insert if first else self._biases.insert_later)
+        spans = [
+            _Span(row, Cursor(gap, 0, functools.reduce(pushed, kept[: gap + 1][-HISTORY:], 0), kept[gap + 1]))
+            for row, kept in enumerate(tokens)
+            for gap in range(len(kept) - 1)
+            if logits[row][gap] > bar or len(kept) == 2  # an empty state is always written
+        ]
+        if not spans:
             return state, torch.zeros_like(state, dtype=torch.bool)
-        tokens, histories = (
-            [[token for token in row if token != PAD] for row in state.tolist()],
-            ev.histories(state).tolist(),
-        )
-        spans = [_Span(row, gap, histories[row][gap], tokens[row][gap + 1]) for row, gap in places_open]
-        self._write(spans, rows.tolist(), [len(row) for row in tokens])
+        self._write(spans, rows.tolist(), tokens)
 
         marks = [[PAD] * len(row) for row in tokens]
         for span in reversed(spans):
-            tokens[span.row][span.gap + 1 : span.gap + 1] = span.tokens
-            marks[span.row][span.gap + 1 : span.gap + 1] = [0] * len(span.tokens)
+            place = slice(span.cursor.gap + 1, span.cursor.gap + 1)
+            tokens[span.row][place], marks[span.row][place] = span.tokens, [0] * len(span.tokens)
         return padded(tokens, state.device), padded(marks, state.device) == 0
 
-    def _write(self, spans: list[_Span], sentences: list[int], sizes: list[int]) -> None:
-        used = list(sizes)
+    def _write(self, spans: list[_Span], sentences: list[int], states: list[list[int]]) -> None:
+        sizes, used = list(map(len, states)), list(map(len, states))
+        most = self._network.architecture.max_length
         while spans:
             slots = []
             for span in spans:
@@ -82,40 +85,37 @@ class SpanPolicy:
                 used[span.row] += 1
             table = [
                 (
-                    sentences[span.row],
+                    *s.cursor.lookups(most),
                     slot,
-                    used[span.row],
-                    span.gap,
-                    len(span.tokens),
-                    span.history,
-                    span.right,
+                    used[s.row],
+                    sentences[s.row],
+                    s.cursor.history,
+                    s.cursor.right,
+                    PAD,
                 )
-                for span, slot in zip(spans, slots, strict=True)
+                for s, slot in zip(spans, slots, strict=True)
             ]
-            chosen = self._step(
-                torch.tensor(table, device=self._network.device).T.contiguous()[..., None],
-                not spans[0].tokens,
-            )
+            chosen, _ = self._step(table, 0.0 if not spans[0].tokens else math.exp(-self._biases.extend))
             going = []
             for span, token in zip(spans, chosen, strict=True):
-                if token == EOS:
-                    continue
-                if sizes[span.row] >= self._limits[sentences[span.row]]:
+                if token != EOS and sizes[span.row] >= self._limits[sentences[span.row]]:
                     self.capped.add(sentences[span.row])
-                    continue
-                sizes[span.row] += 1
-                span.tokens.append(token)
-                span.history = span.history >> ev.TOKEN_BITS | token << ev.TOKEN_BITS * (ev.HISTORY - 1)
-                going.append(span)
+                elif token != EOS:
+                    sizes[span.row] += 1
+                    span.tokens.append(token)
+                    gap, offset, history, right = span.cursor
+                    span.cursor = Cursor(gap, offset + 1, pushed(history, token), right)
+                    going.append(span)
             spans = going
 
-    def _step(self, table: Tensor, opening: bool) -> list[int]:
+    def _step(self, rows: list[tuple[int, ...]], closing: float) -> tuple[list[int], list[float]]:
         self.passes += 1
-        network, (sentences, slots, visible, *fields) = self._network, table
-        rows, cursor = sentences[:, 0], Cursor(*fields)
-        context, cache = self._encoded.context.select(rows), Cache(self._cache, slots, rows)
-        hidden = network.decoder(network.embed_cursor(cursor), visible, context, cache)
-        chances = network.weights(network.choices(hidden, cursor, self._encoded, rows, slots >= 0))
-        chances[:, EOS] *= 0 if opening else torch.e**-self._biases.extend
-        chances[:, EOS + 1] = 0
-        return (chances[:, EOS:].max(1).indices + EOS).tolist()
+        network = self._network
+        table = torch.from_numpy(np.array(rows).T.copy()).to(self._cache.device)
+        columns, sentences = table[..., None], table[7]
+        context, cache = self._encoded.context.select(sentences), Cache(self._cache, columns[5], sentences)
+        hidden = network.decoder(network.embed_cursor(columns[:5]), columns[6], context, cache)[:, 0]
+        chosen, confidence = kernels.choose_token(
+            network.output(hidden), network.queries(hidden), table[7:], self._encoded.candidates, closing
+        )
+        return chosen.tolist(), confidence.tolist()

@@ -28,12 +28,16 @@ _UNREAD = {
 
 
 def read_pairs(paths: Sequence[Path], src: str, tgt: str) -> list[Pair]:
-    """Every unit of the files, in order; one with an empty side is kept, for the caller to count.
+    return [(source, target) for _, (source, target) in read_units(paths, src, tgt)]
+
+
+def read_units(paths: Sequence[Path], src: str, tgt: str) -> list[Row]:
+    """Every source and target of the files, in order; one with an empty side is kept, for the caller to count.
 
     A file whose suffix is one of the two languages is read line by line beside its twin with the
     other suffix. Any other file is a table.
     """
-    pairs: list[Pair] = []
+    found: list[Row] = []
     suffixes = [f".{code.lower()}" for code in (src, tgt)]
     aligned: set[Path] = set()
     for path in paths:
@@ -53,11 +57,13 @@ def read_pairs(paths: Sequence[Path], src: str, tgt: str) -> list[Pair]:
             units = _from_lines(*(given.get(suffix, path.with_suffix(suffix)) for suffix in suffixes))
         else:
             continue
-        for line, (source, target) in units:
-            if max(len(source), len(target)) > MAX_CHARACTERS:
-                raise InweaveError(f"{name_of(path)}, line {line}: longer than {MAX_CHARACTERS:,} characters")
-            pairs.append((source, target))
-    return pairs
+        for unit in units:
+            if max(map(len, unit.cells)) > MAX_CHARACTERS:
+                raise InweaveError(
+                    f"{name_of(path)}, line {unit.line}: longer than {MAX_CHARACTERS:,} characters"
+                )
+            found.append(unit)
+    return found
 
 
 def _from_lines(source: Path, target: Path) -> Iterator[Row]:

@@ -5,6 +5,7 @@ from inweave.kernels.backend import backend_for, use_backend
 from inweave.kernels.cosine import Directions, r2t_scores, r2t_shift
 from inweave.kernels.edits import delete_tokens, edit_oracle, insert_placeholders
 from inweave.kernels.linear import Norm, embed, layer_norm, linear
+from inweave.kernels.pointer import choose_token
 from inweave.kernels.sampling import sample
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "attention",
     "backend_for",
     "cache_write",
+    "choose_token",
     "delete_tokens",
     "edit_oracle",
     "embed",

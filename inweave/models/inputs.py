@@ -23,11 +23,15 @@ class Example(NamedTuple):
     similarities: Sequence[float] = ()  # of the hints' sources to the input
 
 
-def padded(rows: Sequence[Ids], device: torch.device) -> Tensor:
+def padded_array(rows: Sequence[Ids]) -> np.ndarray:
     array = np.full((len(rows), max(map(len, rows))), PAD, np.int64)
     for line, row in zip(array, rows, strict=True):
         line[: len(row)] = row
-    return torch.from_numpy(array).to(device)
+    return array
+
+
+def padded(rows: Sequence[Ids], device: torch.device) -> Tensor:
+    return torch.from_numpy(padded_array(rows)).to(device)
 
 
 def lengths(tokens: Tensor) -> Tensor:

@@ -5,96 +5,103 @@ sequence, and see it and every gap's tokens up to their own offset.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from inweave.kernels.pointer import CASES, KEY, LATEST, TOKEN_BITS, Candidates
 from inweave.models import evidence as ev
 from inweave.models.blocks import Context, Linear
 from inweave.models.inputs import Example, lengths
+from inweave.models.lexicon import Lexicon, host
 from inweave.models.seq2seq import Architecture, Seq2Seq, gaps
-from inweave.models.vocabulary import BOS, EOS, PAD
+from inweave.models.vocabulary import PAD
 
-POINTER = 48  # width of a pointer's query
 _BANDS = 10  # of similarity
-_CASES = ev.ORIGINS * (ev.HISTORY + 1) * 2  # origin, tokens of history matched, whether it closes the gap
-_LATEST = ev.TOKEN_BITS * (ev.HISTORY - 1)
+_OFFSETS = 32
 
 
 class Encoded(NamedTuple):
     evidence: ev.Evidence
     context: Context
-    keys: Tensor  # [batch, input length, 2 * POINTER], for copying a token and for translating it
+    candidates: Candidates
 
 
 class Cursor(NamedTuple):
-    """Places where a token is about to be written. All fields have one shape."""
+    """Places where a token is about to be written: integers for one, or tensors of one shape."""
 
-    gap: Tensor  # the index of the state's token on the left
-    offset: Tensor  # tokens written into the gap so far
-    history: Tensor  # the packed tokens before the place
-    right: Tensor  # the state's token on the right
+    gap: Any  # the index of the state's token on the left
+    offset: Any  # tokens written into the gap so far
+    history: Any  # the packed tokens before the place
+    right: Any  # the state's token on the right
 
-
-class Choices(NamedTuple):
-    """A distribution over tokens, in which EOS closes the gap.
-
-    A token weighs its probability under the output layer, plus exp(score) of each candidate that holds it.
-    """
-
-    hidden: Tensor  # [n, width]
-    candidates: Tensor  # [n, c]
-    bonus: Tensor
-    reliance: Tensor
-
-    def scores(self, log_probabilities: Tensor) -> Tensor:
-        """From the output layer's log-probability of each candidate."""
-        return self.bonus + self.reliance * log_probabilities
+    def lookups(self, max_length: int) -> tuple[Any, ...]:
+        """What `embed_cursor` takes."""
+        position, earlier = (
+            self.gap + self.offset,
+            self.history >> (LATEST - TOKEN_BITS) & (1 << TOKEN_BITS) - 1,
+        )
+        limit = min if isinstance(position, int) else torch.clamp_max
+        return (
+            self.history >> LATEST,
+            limit(position, max_length - 1),
+            limit(self.offset, _OFFSETS - 1),
+            earlier,
+            self.right,
+        )
 
 
 class SpanEditor(Seq2Seq):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(architecture)
         width = architecture.decoder.width
-        self.lexicon = ev.Lexicon(architecture.vocabulary)
+        self.lexicon = Lexicon(architecture.vocabulary)
         self.mark_embedding = nn.Embedding(4 * (_BANDS + 1), width)
-        self.offset_embedding = nn.Embedding(32, width)
+        self.offset_embedding = nn.Embedding(_OFFSETS, width)
         self.state_input = Linear(ev.STATE_FEATURES, width)
         self.span_input = Linear(2 * width, width)
         self.delete = Linear(width, 1)
         self.open = Linear(2 * width, 1)
-        self.keys = Linear(width, 2 * POINTER)
-        self.queries = Linear(width, 2 * POINTER + ev.CANDIDATE_FEATURES + _CASES)
-        self.reliance = nn.Parameter(torch.full((ev.ORIGINS,), 0.5))  # of a candidate on its vocabulary score
+        self.keys = Linear(width, 2 * KEY)
+        self.queries = Linear(width, 2 * KEY + ev.CANDIDATE_FEATURES + ev.ORIGINS * CASES)
+        self.reliance = nn.Parameter(torch.full((ev.ORIGINS,), 0.5))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(
+            self.reliance.device, self.reliance.dtype if array.dtype.kind == "f" else None
+        )
+
+    def _plus(self, x: Tensor, table: nn.Embedding, index: Tensor) -> Tensor:
+        return x.add(F.embedding(index, table.weight), alpha=self.embedding.scale / 2)
 
     def encode(self, examples: Sequence[Example]) -> Encoded:
-        evidence = self.lexicon(examples)
-        band = (evidence.similarity.float() * _BANDS).long()[:, None]
-        x = self.embedding(evidence.tokens, evidence.positions) + self._small(
-            self.mark_embedding, band * 4 + evidence.marks
+        evidence = ev.gather_evidence(examples, self.lexicon.tables)
+        tokens, positions, marks = self._tensor(evidence.encoder)
+        band = self._tensor((evidence.similarity * _BANDS).astype(np.int64)[:, None] * 4)
+        visible = lengths(tokens)
+        states = self.encoder(
+            self._plus(self.embedding(tokens, positions), self.mark_embedding, band + marks), visible
         )
-        visible = lengths(evidence.tokens)
-        states = self.encoder(x, visible)
-        return Encoded(
-            evidence, self.decoder.read(states, visible), self.keys(states[:, : evidence.input_width])
+        tokens, origins, histories = self._tensor(evidence.candidates)
+        keys = self.keys(states[:, : evidence.input_width])
+        candidates = Candidates(
+            tokens, origins, histories, self._tensor(evidence.features), keys, self.reliance
         )
-
-    def _small(self, table: nn.Embedding, index: Tensor) -> Tensor:
-        return F.embedding(index, table.weight) * (self.embedding.scale / 2)
+        return Encoded(evidence, self.decoder.read(states, visible), candidates)
 
     def embed_state(self, state: Tensor, encoded: Encoded, rows: Tensor) -> Tensor:
-        return self.state_input(
-            ev.state_features(encoded.evidence, state, rows), residual=self.embedding(state)
+        features = ev.state_features(
+            host(state), host(rows), encoded.evidence.support, encoded.evidence.candidates
         )
+        return self.state_input(self._tensor(features), residual=self.embedding(state))
 
-    def embed_cursor(self, cursor: Cursor) -> Tensor:
-        latest = cursor.history >> _LATEST
-        earlier = (cursor.history >> (_LATEST - ev.TOKEN_BITS)) & ((1 << ev.TOKEN_BITS) - 1)
-        around = F.embedding(torch.stack([earlier, cursor.right], 2), self.embedding.weight).flatten(2)
-        position = (cursor.gap + cursor.offset).clamp(max=self.architecture.max_length - 1)
-        x = self.embedding(latest, position) + self._small(self.offset_embedding, cursor.offset.clamp(max=31))
+    def embed_cursor(self, lookups: Tensor) -> Tensor:
+        """From `Cursor.lookups`, stacked: [5, batch, places]."""
+        around = F.embedding(lookups[3:].permute(1, 2, 0), self.embedding.weight).flatten(2)
+        x = self._plus(self.embedding(lookups[0], lookups[1]), self.offset_embedding, lookups[2])
         return self.span_input(around * (self.embedding.scale / 2), residual=x)
 
     def deletions(self, hidden: Tensor) -> Tensor:
@@ -104,39 +111,4 @@ class SpanEditor(Seq2Seq):
     def openings(self, hidden: Tensor, state: Tensor) -> Tensor:
         """Logits [batch, length - 1]. No gap opens inside a word."""
         allowed = (self.lexicon.word_starts(state) & (state != PAD))[:, 1:]
-        return self.open(gaps(hidden))[..., 0].float().masked_fill(~allowed, -torch.inf)
-
-    def choices(
-        self, hidden: Tensor, cursor: Cursor, encoded: Encoded, rows: Tensor, real: Tensor
-    ) -> Choices:
-        """What to write at the `real` ones of [batch, places]; row b belongs to sentence rows[b]."""
-        evidence = encoded.evidence
-        copy, translate, weights, cases = self.queries(hidden).split(
-            [POINTER, POINTER, ev.CANDIDATE_FEATURES, _CASES], 2
-        )
-        copy_keys, translate_keys = encoded.keys[rows].mT.chunk(2, 1)
-        pointed = torch.cat([copy @ copy_keys, *[translate @ translate_keys] * ev.OFFERED], 2) * POINTER**-0.5
-        scores = weights @ evidence.features[rows].mT
-        scores = (scores + F.pad(pointed, (0, scores.shape[2] - pointed.shape[2])))[real].float()
-
-        sentence = rows[:, None].expand_as(real)[real]
-        candidates, origins = evidence.candidates[sentence], evidence.origins[sentence]
-        differing = evidence.histories[sentence] ^ cursor.history[real][:, None]
-        unmatched = torch.bucketize(
-            differing, 1 << torch.arange(ev.HISTORY, device=real.device) * ev.TOKEN_BITS, right=True
-        )
-        closes = (candidates == cursor.right[real][:, None]) & (origins != 1)
-        absent = (candidates == PAD) | (candidates == BOS)
-        candidates = candidates.masked_fill(closes, EOS)
-
-        scores = scores + cases[real].float().gather(1, (origins * (ev.HISTORY + 1) + unmatched) * 2 + closes)
-        reliance = (F.one_hot(evidence.origins[rows], ev.ORIGINS) * self.reliance).sum(2)
-        return Choices(
-            hidden[real], candidates, scores.masked_fill(absent, -1e4), reliance[real.nonzero()[:, 0]]
-        )
-
-    def weights(self, choices: Choices) -> Tensor:
-        """[n, vocabulary], in proportion to the probabilities."""
-        own = self.output(choices.hidden).float().softmax(1)
-        scores = choices.scores(own.gather(1, choices.candidates).clamp(min=1e-30).log())
-        return own.scatter_add_(1, choices.candidates, scores.clamp(max=60).exp())
+        return self.open(gaps(hidden))[..., 0].float().where(allowed, -torch.inf)

@@ -8,9 +8,9 @@ import regex
 import sentencepiece
 
 from inweave.errors import InweaveError
+from inweave.kernels.pointer import BOS, EOS, PAD, PLACEHOLDER
 from inweave.retrieval.words import UNSPACED
 
-BOS, PAD, EOS, PLACEHOLDER = range(4)
 SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")
 
 

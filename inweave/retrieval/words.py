@@ -1,12 +1,14 @@
 """Words, and similarities between sentences."""
 
+import functools
+import importlib
 import re
 import unicodedata
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from types import ModuleType
 
 import regex
-from rapidfuzz.distance import LCSseq, Levenshtein
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _WORD = regex.compile(rf"[^\W{UNSPACED}]+|\S")
@@ -26,9 +28,15 @@ def terms(text: str) -> list[str]:
     return words(text) if text.isascii() else words(text) + _BIGRAM.findall(text, overlapped=True)
 
 
+@functools.cache
+def _distances() -> ModuleType:
+    """Imported on first use: the models and the paper's retrievers run without rapidfuzz."""
+    return importlib.import_module("rapidfuzz.distance")
+
+
 def edit_similarity(a: Sequence[str], b: Sequence[str]) -> float:
     """One minus the Levenshtein distance over the longer length."""
-    return Levenshtein.normalized_similarity(a, b)
+    return _distances().Levenshtein.normalized_similarity(a, b)
 
 
 def longest_substring(a: Sequence[str], b: Sequence[str]) -> float:
@@ -36,4 +44,4 @@ def longest_substring(a: Sequence[str], b: Sequence[str]) -> float:
 
 
 def longest_subsequence(a: Sequence[str], b: Sequence[str]) -> float:
-    return LCSseq.similarity(a, b)
+    return _distances().LCSseq.similarity(a, b)

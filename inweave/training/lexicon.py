@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from numba import njit
 
-from inweave.models.evidence import LEXICON, Lexicon
 from inweave.models.inputs import Ids
+from inweave.models.lexicon import TRANSLATIONS, Lexicon
 from inweave.models.vocabulary import PAD, Subwords
 
 _PASSES = 4
@@ -20,7 +20,7 @@ def fill_lexicon(
     sides = _flatten(sources), _flatten(targets)
     forward = _translation_table(*sides[0], *sides[1], len(subwords))
     forward *= np.sqrt(_translation_table(*sides[1], *sides[0], len(subwords)).T)
-    strengths, translations = torch.from_numpy(forward).topk(LEXICON)
+    strengths, translations = torch.from_numpy(forward).topk(TRANSLATIONS)
     strengths = strengths ** (1 / 3)
     lexicon.strengths.copy_(strengths.masked_fill(strengths < 0.05, 0).half())
     lexicon.translations.copy_(translations.masked_fill(strengths < 0.05, PAD))

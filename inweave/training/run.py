@@ -32,6 +32,8 @@ from inweave.training.tuning import Judge, Score, frozen
 STATE = "training.safetensors"
 SAVE_SECONDS = 60.0
 _EVALUATIONS = 8
+# The span editor doubts its own words too readily, so later rounds need stronger evidence than the first.
+_STARTING_BIASES = Biases(keep_later=3.0, insert_later=-3.0, min_similarity=MIN_SIMILARITY)
 Track = Callable[[Iterable[Any], int, str], Iterable[Any]]
 
 
@@ -72,7 +74,7 @@ def train(
             report, track = (lambda message: None), (lambda items, total, label: items)
         progress = Progress(_digest(memory, dev, settings, init))
         saved = _earlier(output, progress) if leader else None
-        model = _new_model(memory, settings) if init is None else _continued(init, memory)
+        model = new_model(memory, settings) if init is None else _continued(init, memory)
         corpus = prepare(
             model, memory, track(memory, len(memory), "Finding neighbors"), settings, training=True
         )
@@ -171,13 +173,13 @@ def _resume(trainer: Trainer, saved: dict[str, torch.Tensor], progress: Progress
     return progress
 
 
-def _new_model(memory: Memory, settings: Settings) -> TranslationModel:
+def new_model(memory: Memory, settings: Settings) -> TranslationModel:
     subwords = Subwords.train((text for pair in memory for text in pair), settings.vocabulary)
     sizes = Architecture(settings.shape, settings.shape, settings.layers, settings.layers, len(subwords))
     network = RECIPES[settings.recipe](sizes)
     torch.manual_seed(settings.seed)
     network.randomize()
-    biases = Biases(min_similarity=MIN_SIMILARITY if settings.recipe == "improved" else 0.0)
+    biases = _STARTING_BIASES if settings.recipe == "improved" else Biases()
     return TranslationModel(settings.recipe, network, subwords, subwords, memory.src, memory.tgt, biases)
 
 

@@ -1,15 +1,17 @@
 """The span editor's roll-in and loss."""
 
+import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from inweave import kernels
-from inweave.models import evidence as ev
+from inweave.kernels.pointer import HISTORY, TOKEN_BITS, Pointed, point, pushed
 from inweave.models.inputs import Example, lengths, padded, places, resized, trimmed
-from inweave.models.span_editor import Choices, Cursor, Encoded, SpanEditor
+from inweave.models.span_editor import Cursor, Encoded, SpanEditor
 from inweave.models.vocabulary import EOS, PAD, PLACEHOLDER
 from inweave.training.softmax import picked_log_softmax
 
@@ -48,24 +50,44 @@ def _with_holes(network: SpanEditor, target: Tensor) -> Tensor:
     return kernels.delete_tokens(target, ((word >= first) & (word < first + size)).any(2) & (target > EOS))
 
 
+def _histories(tokens: Tensor) -> Tensor:
+    """For each token, itself and the ones before it, packed."""
+    return functools.reduce(pushed, F.pad(tokens, (HISTORY - 1, 0)).unfold(1, HISTORY, 1).unbind(2), 0)  # type: ignore
+
+
 def _cursors(state: Tensor, target: Tensor, written: Tensor) -> Cursor:
     """The cursor from which each token of the target after the first would be written."""
     place = places(target)
     gap = ((~written).cumsum(1) - 1).clamp(max=state.shape[1] - 2)[:, :-1]
     offset = (place - (place * ~written).cummax(1).values)[:, :-1]
     # Only the gap's own tokens are known: further back, the history runs on in the state.
-    unknown = (ev.HISTORY - offset).clamp(min=0) * ev.TOKEN_BITS
-    own = ev.histories(target)[:, :-1] >> unknown << unknown
-    history = own | (ev.histories(state).gather(1, gap) >> (ev.HISTORY * ev.TOKEN_BITS - unknown))
+    unknown = (HISTORY - offset).clamp(min=0) * TOKEN_BITS
+    own = _histories(target)[:, :-1] >> unknown << unknown
+    history = own | (_histories(state).gather(1, gap) >> (HISTORY * TOKEN_BITS - unknown))
     return Cursor(gap, offset, history, state.gather(1, gap + 1))
 
 
-def _log_probability(network: SpanEditor, choices: Choices, tokens: Tensor) -> Tensor:
-    picks = torch.cat([tokens[:, None], choices.candidates], 1)
-    picked = picked_log_softmax(choices.hidden, network.output.weight, picks)
-    scores = choices.scores(picked[:, 1:])
-    holding = torch.cat([picked[:, :1], scores.masked_fill(choices.candidates != tokens[:, None], -1e4)], 1)
-    return _log_sum_exp(holding) - _log_sum_exp(F.pad(scores, (1, 0)))
+class Written(NamedTuple):
+    """Every step of writing a target into a state's gaps, with the target's own tokens as the earlier ones."""
+
+    hidden: Tensor  # [n, width]
+    pointed: Pointed
+    tokens: Tensor  # [n]: the right one, or EOS
+    places: Tensor  # [n], flat in the target
+
+    def log_probabilities(self, network: SpanEditor) -> Tensor:
+        picks = torch.cat([self.tokens[:, None], self.pointed.tokens], 1)
+        picked = picked_log_softmax(self.hidden, network.output.weight, picks)
+        scores = self.pointed.scores(picked[:, 1:])
+        holding = scores.masked_fill(self.pointed.tokens != self.tokens[:, None], -1e4)
+        return _log_sum_exp(torch.cat([picked[:, :1], holding], 1)) - _log_sum_exp(F.pad(scores, (1, 0)))
+
+    def guessed(self, network: SpanEditor, target: Tensor) -> Tensor:
+        """The first rows of the target, with each written token replaced by the model's choice there."""
+        chosen = (self.tokens != EOS) & (self.places < target.numel())
+        pointed = Pointed(*(field.detach()[chosen] for field in self.pointed))
+        weights = pointed.weights(network.output(self.hidden[chosen]).detach())[:, PLACEHOLDER + 1 :]
+        return target.put(self.places[chosen], weights.max(1).indices + PLACEHOLDER + 1)
 
 
 def _log_sum_exp(scores: Tensor) -> Tensor:
@@ -74,10 +96,8 @@ def _log_sum_exp(scores: Tensor) -> Tensor:
     return (scores - top).clamp(min=-30).exp().sum(1).log() + top[:, 0]
 
 
-def _insertion(
-    network: SpanEditor, encoded: Encoded, state: Tensor, target: Tensor
-) -> tuple[Tensor, Choices, Tensor, Tensor]:
-    """The summed loss, the choices, their places in the target, and which of those are written tokens."""
+def insertion(network: SpanEditor, encoded: Encoded, state: Tensor, target: Tensor) -> tuple[Tensor, Written]:
+    """The summed loss of opening gaps, and the steps of writing them."""
     words, rows = network.lexicon, torch.arange(len(state), device=state.device)
     stray, counts = kernels.edit_oracle(words.word_ids(state), words.word_ids(target))
     state = kernels.delete_tokens(state, stray)
@@ -98,7 +118,7 @@ def _insertion(
     x = torch.where(
         in_state[..., None],
         F.pad(network.embed_state(state, encoded, rows), extra),
-        network.embed_cursor(cursor),
+        network.embed_cursor(torch.stack(cursor.lookups(network.architecture.max_length))),
     )
     hidden = network.decoder(x, torch.searchsorted(turn, turn, right=True), encoded.context)
 
@@ -107,11 +127,11 @@ def _insertion(
     loss = F.binary_cross_entropy_with_logits(
         openings[allowed], (counts > 0)[allowed].float(), reduction="sum"
     )
-    real = ~in_state & (turn < never)
-    choices = network.choices(hidden, cursor, encoded, rows, real)
-    wanted = labels.gather(1, column)[real]
-    where = (rows[:, None] * target.shape[1] + column + 1)[real]
-    return loss - _log_probability(network, choices, wanted).sum(), choices, where, wanted != EOS
+    real = (~in_state & (turn < never)).flatten().nonzero()[:, 0]
+    pointed = point(network.queries(hidden), cursor.history, cursor.right, rows, encoded.candidates, real)
+    where = rows[:, None] * target.shape[1] + column + 1
+    steps = hidden.flatten(0, 1).index_select(0, real)
+    return loss, Written(steps, pointed, labels.gather(1, column).take(real), where.take(real))
 
 
 def _with_fewer_hints(example: Example, draw: float) -> Example:
@@ -142,14 +162,11 @@ def span_loss(network: SpanEditor, examples: Sequence[Example], target: Tensor) 
         loss, deleted = _deletion(network, encoded, rows, neighbor, target[rows])
         state[rows] = resized(kernels.delete_tokens(neighbor, deleted), width)
 
-    inserting, choices, where, written = _insertion(network, encoded, trimmed(state), target)
-    loss = loss + inserting
+    opening, written = insertion(network, encoded, trimmed(state), target)
+    loss = loss + opening - written.log_probabilities(network).sum()
     rows = torch.arange(int(len(target) * OWN_OUTPUT + torch.rand(())), device=device)
     if len(rows):
-        chosen = written & (where < len(rows) * width)
-        guesses = network.weights(Choices(*(field.detach()[chosen] for field in choices))).detach()[
-            :, PLACEHOLDER + 1 :
-        ]
-        own = target[rows].put(where[chosen], guesses.max(1).indices + PLACEHOLDER + 1)
-        loss = loss + _deletion(network, encoded, rows, own, target[rows])[0]
+        loss = (
+            loss + _deletion(network, encoded, rows, written.guessed(network, target[rows]), target[rows])[0]
+        )
     return loss / lengths(target).sum()

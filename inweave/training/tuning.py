@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics import CHRF
 
 from inweave.decoders.decode import decode
 from inweave.decoders.examples import unless_distant
+from inweave.eval.translation import bleu_for
 from inweave.models.checkpoint import TranslationModel
 from inweave.models.placement import Placement
 from inweave.training.data import Corpus
@@ -44,14 +45,7 @@ class Judge:
     def __init__(self, model: TranslationModel, dev: Corpus) -> None:
         self._examples = dev.examples
         references = [[model.vocabulary.decode(target) for target in dev.targets]]
-        language = (model.tgt or "")[:2]
-        tokenizer = (
-            "zh" if language == "zh" else "char" if language in ("ja", "th", "lo", "km", "my") else "13a"
-        )
-        self._metrics = (
-            BLEU(tokenize=tokenizer, force=True, references=references),
-            CHRF(references=references),
-        )
+        self._metrics = bleu_for(model.tgt, references=references), CHRF(references=references)
 
     def score(self, model: TranslationModel) -> Score:
         """Of a model that `frozen` made."""

@@ -18,7 +18,7 @@ _A, _B, _C = map(u32, MIXERS)
 
 
 @kernel
-def _first(values: np.ndarray, wanted: np.float32) -> int:
+def first_equal(values: np.ndarray, wanted: np.float32) -> int:
     for start in range(0, len(values), 512):
         block, hits = values[start : start + 512], np.int32(0)
         for i in range(len(block)):
@@ -49,7 +49,7 @@ def _race(
         speeds[v] = weights[v] / exponential(-larger(-uniform, f32(2.0**-24 - 1)))
         fastest = larger(fastest, speeds[v])
     while True:
-        winner = _first(speeds, fastest)
+        winner = first_equal(speeds, fastest)
         if top_p >= 1:
             return winner
         level, before, fastest = scores[winner], 0.0, f32(0)
@@ -85,7 +85,9 @@ def _sample(
             out[b] = INVALID
         else:
             out[b] = (
-                _race(scores, top, seeds[b], temperature, top_p, work) if temperature else _first(scores, top)
+                _race(scores, top, seeds[b], temperature, top_p, work)
+                if temperature
+                else first_equal(scores, top)
             )
 
 

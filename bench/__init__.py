@@ -1,0 +1,1 @@
+"""Benchmarks: `pytest bench/ --benchmark-json out.json`."""

@@ -1,0 +1,146 @@
+"""Each kernel beside its reference, at GPT-2's shapes."""
+
+import pytest
+import torch
+
+from inweave import kernels
+from inweave.kernels.int8 import Int8Weight
+
+VOCABULARY, WIDTH = 50_257, 768
+both = pytest.mark.parametrize("side", ["kernel", "reference"])
+
+
+@pytest.fixture
+def compare(measure, placement, side):
+    """Check an operation against its reference, then time one of them. `tuned` replaces the kernel's arguments."""
+
+    def run(group, operation, *args, tuned=None, tolerance=0.0, **about):
+        with kernels.use_backend("reference"):
+            expected = operation(*args)
+        args = tuned if tuned and side == "kernel" else args
+        with kernels.use_backend("reference" if side == "reference" else None):
+            torch.testing.assert_close(operation(*args), expected, atol=tolerance, rtol=0)
+            precision = "int8" if args is tuned else str(placement.dtype).removeprefix("torch.")
+            measure(
+                lambda: operation(*args), group, side, **{"precision": precision, "weights": "random"} | about
+            )
+
+    torch.manual_seed(0)
+    with torch.inference_mode():
+        yield run
+
+
+@pytest.fixture
+def normal(placement):
+    return lambda *shape: torch.randn(shape).to(placement.device, placement.dtype)
+
+
+@pytest.fixture
+def ids(placement):
+    return lambda high, *shape: torch.randint(4, high, shape).to(placement.device)
+
+
+@both
+@pytest.mark.parametrize("fused", [False, True], ids=["shift", "scores"])
+def test_cosine(compare, normal, ids, placement, fused):
+    table, right = normal(VOCABULARY, WIDTH), ids(VOCABULARY, 1, 12)
+    plain, packed = (kernels.Directions.of(table, int8) for int8 in (False, placement.precision == "int8"))
+    before, after = ((normal(1, VOCABULARY), right), (7.0,)) if fused else ((right,), ())
+    operation = kernels.r2t_scores if fused else kernels.r2t_shift
+    tuned = (*before, packed, *after) if packed.packed else None
+    compare(operation.__name__, operation, *before, plain, *after, tuned=tuned, tolerance=0.02, tokens=12)
+
+
+@both
+@pytest.mark.parametrize("batch", [1, 32])
+def test_sample(compare, normal, ids, batch):
+    shift, strength = normal(batch, VOCABULARY).float().abs() / 4, normal(batch).float() + 7
+    compare(
+        f"sample {batch} rows",
+        kernels.sample,
+        normal(batch, VOCABULARY) * 3,
+        ids(2**62, batch),
+        1.0,
+        0.9,
+        shift,
+        strength,
+    )
+
+
+@both
+@pytest.mark.parametrize("rows", [1, 16])
+def test_linear(compare, normal, placement, rows):
+    x, weight, norm = (
+        normal(rows, WIDTH),
+        normal(VOCABULARY, WIDTH) / 28,
+        kernels.Norm(normal(WIDTH), normal(WIDTH), 1e-5),
+    )
+    tuned = (x, Int8Weight.quantize(weight), None, norm) if placement.precision == "int8" else None
+    compare(f"linear {rows} rows", kernels.linear, x, weight, None, norm, tuned=tuned, tolerance=0.2)
+
+
+@both
+def test_attention(compare, normal, placement):
+    visible = torch.tensor([[24]], device=placement.device)
+    arguments = normal(1, 1, 3 * WIDTH), normal(1, 32, 2 * WIDTH), visible, 12, WIDTH
+    compare("attention", kernels.attention, *arguments, tolerance=0.01, rounds=200, tokens=24)
+
+
+def edited(ids):
+    """1,024 pairs of up to 32 tokens, with a third of the state's tokens replaced."""
+    target = ids(8000, 1024, 32)
+    state = torch.where(ids(7, 1024, 32) == 4, ids(8000, 1024, 32), target)
+    for tokens in (state, target):
+        tokens[:, 0], tokens[:, -1] = 0, 2
+    return [
+        kernels.delete_tokens(tokens, (ids(36, 1024, 32) == 4) & (tokens > 2)) for tokens in (state, target)
+    ]
+
+
+@both
+def test_oracle(compare, ids):
+    compare("oracle", kernels.edit_oracle, *edited(ids), rounds=100, precision="int64", tokens=32)
+
+
+def test_oracle_by_rapidfuzz(measure, ids):
+    """From lists to lists, so that it pays for no tensors."""
+    editops = pytest.importorskip("rapidfuzz.distance").Indel.editops
+    torch.manual_seed(0)
+    tensors = edited(ids)
+    pairs = list(
+        zip(*([[x for x in row if x != 1] for row in side.tolist()] for side in tensors), strict=True)
+    )
+
+    def label():
+        deletions, insertions = [], []
+        for state, target in pairs:
+            delete, insert, deleted = [False] * 32, [0] * 31, 0
+            for kind, place, _ in editops(state, target).as_list():
+                if kind == "delete":
+                    delete[place], deleted = True, deleted + 1
+                else:
+                    insert[place - deleted - 1] += 1
+            deletions.append(delete)
+            insertions.append(insert)
+        return deletions, insertions
+
+    for theirs, ours in zip(label(), kernels.edit_oracle(*tensors), strict=True):
+        assert list(map(sum, theirs)) == ours.sum(1).tolist()
+        assert (
+            sum(a == b for a, b in zip(theirs, ours.tolist(), strict=True)) > 1000
+        )  # ties may break otherwise
+    measure(label, "oracle", "rapidfuzz loop", device="cpu", backend=None, precision="int64", tokens=32)
+
+
+@both
+@pytest.mark.parametrize("edit", ["delete", "insert"])
+def test_edit(compare, ids, edit):
+    state, target = edited(ids)
+    delete, insert = kernels.edit_oracle(state, target)
+    kept = kernels.delete_tokens(state, delete)
+    call = (
+        (kernels.delete_tokens, state, delete)
+        if edit == "delete"
+        else (kernels.insert_placeholders, kept, insert, 32)
+    )
+    compare(call[0].__name__, *call, rounds=100, precision="int64", tokens=32)
