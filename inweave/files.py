@@ -32,3 +32,9 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.replace(real)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """Clear what killed writers of `path` left behind. No other process may be writing it."""
+    for partial in path.parent.glob(f".{path.name}.*.partial"):
+        partial.unlink()

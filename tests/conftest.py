@@ -1,4 +1,6 @@
+import io
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,3 +35,57 @@ def data(request):
     if not folder.is_dir():
         pytest.skip(f"the public test data is not at {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_gpt2(tmp_path_factory):
+    """A folder with a small random GPT-2, whose embedding has spare rows, and a tokenizer of the example stories."""
+    from tokenizers import ByteLevelBPETokenizer
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    folder, tokenizer = tmp_path_factory.mktemp("gpt2"), ByteLevelBPETokenizer()
+    text = (ROOT / "examples/stories.jsonl").read_text().replace('"', " ")
+    tokenizer.train_from_iterator([text], 400, special_tokens=["<|endoftext|>"], show_progress=False)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    torch.manual_seed(0)
+    sizes = {"n_embd": 48, "n_layer": 2, "n_head": 3, "n_positions": 128, "initializer_range": 0.2}
+    model = GPT2LMHeadModel(GPT2Config(vocab_size=tokenizer.get_vocab_size() + 8, bos_token_id=0, eos_token_id=0, **sizes))
+    for weight in model.parameters():
+        if weight.ndim == 1:
+            weight.data += torch.randn_like(weight) / 5
+    model.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    """The real model's name, once it is on disk."""
+    from inweave import InweaveError
+    from inweave.models.hub import Pretrained
+
+    try:
+        Pretrained("openai-community/gpt2").find("model.safetensors")
+    except InweaveError as error:
+        pytest.skip(str(error))
+    return "openai-community/gpt2"
+
+
+@pytest.fixture(scope="session")
+def examples():
+    return ROOT / "examples"
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs the command in this process: its exit status, output and messages."""
+    from inweave.cli import main
+
+    def run(*arguments, stdin=""):
+        monkeypatch.setattr(sys, "argv", ["inweave", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from inweave.errors import InweaveError, check_text
+from inweave.files import remove_partials
 from inweave.formats import languages
 from inweave.formats.parallel import MAX_CHARACTERS, Pair, read_pairs
 from inweave.retrieval import sentvec, store, words
@@ -100,6 +101,7 @@ class Memory:
         folder.mkdir(parents=True, exist_ok=True)
         groups = {"source": self._sources.arrays, "target": self._targets.arrays, "tfidf": self._index.arrays}
         with _lock(folder):
+            remove_partials(folder / store.FILE)
             store.write(
                 folder / store.FILE, groups, {"src": self.src, "tgt": self.tgt, "skipped": self.skipped}
             )

@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 
 from inweave.errors import InweaveError
+from inweave.files import remove_partials
 from inweave.formats.parallel import Pair
 from inweave.models import checkpoint
 from inweave.models.checkpoint import RECIPES, Biases, TranslationModel, read_tensors, write_tensors
@@ -153,6 +154,8 @@ def _earlier(output: Path, fresh: Progress) -> tuple[dict[str, torch.Tensor], Pr
                 raise InweaveError(f"{output} already has a {name}: choose another output folder")
         output.mkdir(parents=True, exist_ok=True)
         return None
+    for name in (STATE, checkpoint.FILE):
+        remove_partials(output / name)
     tensors, about = read_tensors(output / STATE)
     if about["progress"]["run"] != fresh.run:
         raise InweaveError(f"{output} holds a run with other data or settings: choose another output folder")
