@@ -22,11 +22,7 @@ def pytest_addoption(parser):
     add("--data", type=Path, help="a folder with art/ and l10n/, to use in place of the examples")
     add("--full", action="store_true", help="run DELOREAN and COLD to the end, and the largest memory")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    add(
-        "--model",
-        default="openai-community/gpt2",
-        help="a GPT-2 name or folder, or random:SIZE, as random:gpt2-xl",
-    )
+    add("--model", default="openai-community/gpt2", help="a GPT-2 name or folder, or random:SIZE, as random:gpt2-xl")
     add("--reverse-model", help="COLD's right-to-left model")
     add("--fairseq", type=Path, help="the bin folder of an environment with fairseq, to time its training")
 
@@ -65,9 +61,7 @@ def placement(option):
 
 @pytest.fixture(scope="session")
 def stories(option):
-    return read_stories(
-        option("--data") / "art/test.jsonl" if option("--data") else EXAMPLES / "stories.jsonl"
-    )
+    return read_stories(option("--data") / "art/test.jsonl" if option("--data") else EXAMPLES / "stories.jsonl")
 
 
 @pytest.fixture(scope="session")
@@ -84,9 +78,7 @@ def memory(memory_pairs):
 @pytest.fixture(scope="session")
 def pairs(option):
     return read_pairs(
-        [option("--data") / "l10n/test.en-de.tsv" if option("--data") else EXAMPLES / "test.en-de.tsv"],
-        "en",
-        "de",
+        [option("--data") / "l10n/test.en-de.tsv" if option("--data") else EXAMPLES / "test.en-de.tsv"], "en", "de"
     )
 
 

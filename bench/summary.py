@@ -49,13 +49,7 @@ def ratios(benchmarks):
     if paired := found.get(("infill 20 tokens", "r2t")):
         ratio = paired.extra_info["to_left_only"]
         rows.append(
-            {
-                "group": paired.group,
-                "of": "r2t",
-                "to": "left-only",
-                "ratio": ratio,
-                "notes": ["alternating runs"],
-            }
+            {"group": paired.group, "of": "r2t", "to": "left-only", "ratio": ratio, "notes": ["alternating runs"]}
         )
     return rows
 

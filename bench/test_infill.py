@@ -51,19 +51,14 @@ class Models:
         device = str(self._placement.device)
         if self.size is None:
             try:
-                return Infiller.from_pretrained(
-                    self.name, method, device, precision, self._option("--reverse-model")
-                )
+                return Infiller.from_pretrained(self.name, method, device, precision, self._option("--reverse-model"))
             except InweaveError as error:
                 pytest.skip(f"{error}; --model random:gpt2 needs no download")
         self._cached.cache_clear()
         tokenizer = Tokenizer(models.WordLevel({f"w{i}": i for i in range(self.size.vocabulary)}, "w0"))
         tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
         network = GPT2.random(self.size, Placement.choose(device, precision))
-        baselines = {
-            "delorean": Delorean(network, tokenizer, lambda *story: 0.0),
-            "cold": Cold(network, tokenizer),
-        }
+        baselines = {"delorean": Delorean(network, tokenizer, lambda *story: 0.0), "cold": Cold(network, tokenizer)}
         return Infiller(network, tokenizer, method, baseline=baselines.get(method))
 
 
@@ -94,10 +89,7 @@ def test_twenty_tokens(measure, load, placement, name):
     about = {"precision": precision, "tokens": NEW, "prompt_tokens": len(PROMPT), **load.about}
     measure(lambda: fixed(infiller, right), "infill 20 tokens", name, rounds=rounds, warmup=1, **about)
     if name == "r2t":  # a difference this small is lost between two separate benchmarks
-        pairs = [
-            (timed(lambda: fixed(infiller, RIGHT)), timed(lambda: fixed(infiller, [])))
-            for _ in range(2 * rounds)
-        ]
+        pairs = [(timed(lambda: fixed(infiller, RIGHT)), timed(lambda: fixed(infiller, []))) for _ in range(2 * rounds)]
         measure.note(to_left_only=statistics.median(guided / plain for guided, plain in pairs))
 
 
@@ -105,9 +97,7 @@ def test_twenty_tokens_by_transformers(measure, load, placement):
     """`generate` with a key-value cache, and a processor that computes the shift once for the story."""
     transformers = pytest.importorskip("transformers")
     if load.size:
-        config = transformers.GPT2Config(
-            n_embd=load.size.width, n_layer=load.size.layers, n_head=load.size.heads
-        )
+        config = transformers.GPT2Config(n_embd=load.size.width, n_layer=load.size.layers, n_head=load.size.heads)
         model, expected = transformers.GPT2LMHeadModel(config), None
     else:
         expected = fixed(load("r2t", "float32"), RIGHT, temperature=0.0)
@@ -153,9 +143,7 @@ def test_a_story(measure, load, placement, stories, name):
     if load.size:
         right = [] if name == "left-only" else RIGHT
         assert len(fixed(infiller, right)) == NEW
-        measure(
-            lambda: fixed(infiller, right), "infill a story", name, rounds=3, warmup=1, tokens=NEW, **about
-        )
+        measure(lambda: fixed(infiller, right), "infill a story", name, rounds=3, warmup=1, tokens=NEW, **about)
         return
     inputs = [(stories[i % len(stories)], i // len(stories)) for i in range(STORIES)]
 
@@ -164,9 +152,7 @@ def test_a_story(measure, load, placement, stories, name):
 
     assert fill(inputs[0]).text and fill(inputs[0]) == fill(inputs[0])
     results = measure(fill, "infill a story", name, inputs=inputs, **about)
-    measure.note(
-        tokens=statistics.fmean(x.steps for x in results), flagged=sum(bool(x.flags) for x in results)
-    )
+    measure.note(tokens=statistics.fmean(x.steps for x in results), flagged=sum(bool(x.flags) for x in results))
 
 
 @pytest.mark.parametrize("method", ["delorean", "cold"])
@@ -189,12 +175,7 @@ def test_a_story_by_gradients(measure, load, option, stories, method):
 
     infiller.on_iteration = tick
     assert fill(1).text  # which is also the warm-up
-    about = {
-        "precision": "float32",
-        "iterations": iterations,
-        "published_iterations": published,
-        **load.about,
-    }
+    about = {"precision": "float32", "iterations": iterations, "published_iterations": published, **load.about}
     (result,) = measure(lambda: fill(iterations), "infill a story", method, rounds=1, warmup=0, **about)
     # Start-up and ranking count once. The iterations that did not run count as the median of those that did.
     each = statistics.median(later - earlier for earlier, later in zip(ticks[1:-2], ticks[2:-1], strict=True))

@@ -21,9 +21,7 @@ def compare(measure, placement, side):
         with kernels.use_backend("reference" if side == "reference" else None):
             torch.testing.assert_close(operation(*args), expected, atol=tolerance, rtol=0)
             precision = "int8" if args is tuned else str(placement.dtype).removeprefix("torch.")
-            measure(
-                lambda: operation(*args), group, side, **{"precision": precision, "weights": "random"} | about
-            )
+            measure(lambda: operation(*args), group, side, **{"precision": precision, "weights": "random"} | about)
 
     torch.manual_seed(0)
     with torch.inference_mode():
@@ -92,9 +90,7 @@ def edited(ids):
     state = torch.where(ids(7, 1024, 32) == 4, ids(8000, 1024, 32), target)
     for tokens in (state, target):
         tokens[:, 0], tokens[:, -1] = 0, 2
-    return [
-        kernels.delete_tokens(tokens, (ids(36, 1024, 32) == 4) & (tokens > 2)) for tokens in (state, target)
-    ]
+    return [kernels.delete_tokens(tokens, (ids(36, 1024, 32) == 4) & (tokens > 2)) for tokens in (state, target)]
 
 
 @both
@@ -107,9 +103,7 @@ def test_oracle_by_rapidfuzz(measure, ids):
     editops = pytest.importorskip("rapidfuzz.distance").Indel.editops
     torch.manual_seed(0)
     tensors = edited(ids)
-    pairs = list(
-        zip(*([[x for x in row if x != 1] for row in side.tolist()] for side in tensors), strict=True)
-    )
+    pairs = list(zip(*([[x for x in row if x != 1] for row in side.tolist()] for side in tensors), strict=True))
 
     def label():
         deletions, insertions = [], []
@@ -126,9 +120,7 @@ def test_oracle_by_rapidfuzz(measure, ids):
 
     for theirs, ours in zip(label(), kernels.edit_oracle(*tensors), strict=True):
         assert list(map(sum, theirs)) == ours.sum(1).tolist()
-        assert (
-            sum(a == b for a, b in zip(theirs, ours.tolist(), strict=True)) > 1000
-        )  # ties may break otherwise
+        assert sum(a == b for a, b in zip(theirs, ours.tolist(), strict=True)) > 1000  # ties may break otherwise
     measure(label, "oracle", "rapidfuzz loop", device="cpu", backend=None, precision="int64", tokens=32)
 
 
@@ -139,8 +131,6 @@ def test_edit(compare, ids, edit):
     delete, insert = kernels.edit_oracle(state, target)
     kept = kernels.delete_tokens(state, delete)
     call = (
-        (kernels.delete_tokens, state, delete)
-        if edit == "delete"
-        else (kernels.insert_placeholders, kept, insert, 32)
+        (kernels.delete_tokens, state, delete) if edit == "delete" else (kernels.insert_placeholders, kept, insert, 32)
     )
     compare(call[0].__name__, *call, rounds=100, precision="int64", tokens=32)

@@ -19,9 +19,7 @@ def varied(sentences, count, seed):
         a, b = rng.choice(split), rng.choice(split)
         words = a[: (len(a) + 1) // 2] + b[(len(b) + 1) // 2 :]
         texts.append(
-            " ".join(
-                word if rng.random() > 1 / 8 else f"term{int(200_000 ** rng.random())}" for word in words
-            )
+            " ".join(word if rng.random() > 1 / 8 else f"term{int(200_000 ** rng.random())}" for word in words)
         )
     return texts
 

@@ -43,9 +43,7 @@ def test_ours(measure, prepared, placement):
 def test_fairseq(measure, prepared, placement, option, tmp_path):
     """The same subwords, sizes and batch, with no dropout, in the faster of float32 and reduced precision."""
     if not option("--fairseq"):
-        pytest.skip(
-            "give --fairseq DIR/bin, after: micromamba create -p DIR -c conda-forge python=3.10 fairseq"
-        )
+        pytest.skip("give --fairseq DIR/bin, after: micromamba create -p DIR -c conda-forge python=3.10 fairseq")
     (model, corpus), shape = prepared, SETTINGS.shape
     for side, rows in (("src", [example.source for example in corpus.examples]), ("tgt", corpus.targets)):
         (tmp_path / f"train.{side}").write_text("".join(" ".join(map(str, row[1:-1])) + "\n" for row in rows))
@@ -54,14 +52,9 @@ def test_fairseq(measure, prepared, placement, option, tmp_path):
     def run(program, arguments):
         command = [option("--fairseq") / program, *arguments.split()]
         environment = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-        return subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True
-        ).stdout
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout
 
-    run(
-        "fairseq-preprocess",
-        "-s src -t tgt --trainpref train --srcdict dict.txt --joined-dictionary --destdir bin",
-    )
+    run("fairseq-preprocess", "-s src -t tgt --trainpref train --srcdict dict.txt --joined-dictionary --destdir bin")
     sizes = " ".join(
         f"--{side}-embed-dim {shape.width} --{side}-ffn-embed-dim {shape.hidden} --{side}-layers {SETTINGS.layers} "
         f"--{side}-attention-heads {shape.heads} --{side}-normalize-before"

@@ -31,20 +31,13 @@ def test_trained(measure, placement, memory, pairs, name):
     """Text in, text out, with models of one size and training budget. Repairs are off, so that a model always runs."""
     pytest.importorskip("rapidfuzz")
     sacrebleu = pytest.importorskip("sacrebleu")
-    translator = Translator.from_pretrained(
-        memory, device=str(placement.device), repair=False, **SYSTEMS[name]
-    )
+    translator = Translator.from_pretrained(memory, device=str(placement.device), repair=False, **SYSTEMS[name])
     sources, references = zip(*(pairs * 10)[:SENTENCES], strict=True)
     texts = [translator.translate(source).text for source in sources]
     chrf = sacrebleu.corpus_chrf(texts, [references]).score
     assert chrf > 20
     results = measure(
-        translator.translate,
-        "translate trained",
-        name,
-        inputs=sources,
-        warmup=len(sources),
-        weights="trained",
+        translator.translate, "translate trained", name, inputs=sources, warmup=len(sources), weights="trained"
     )
     means = {
         key: statistics.fmean(getattr(x, field) for x in results)
@@ -96,11 +89,5 @@ def test_base_size(measure, placement, memory, pairs, name):
     result = translate(pairs[0][0])
     assert len(result.tokens) == LENGTH + 2 and result.iterations == (LENGTH + 1 if stepwise else ROUNDS)
     about = {"weights": "random", "tokens": LENGTH, "rounds": result.iterations, "passes": result.passes}
-    measure(
-        translate,
-        "translate base size",
-        name,
-        inputs=[text for text, _ in (pairs * 4)[:40]],
-        statistic="median",
-    )
+    measure(translate, "translate base size", name, inputs=[text for text, _ in (pairs * 4)[:40]], statistic="median")
     measure.note(**about)

@@ -18,9 +18,7 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise InweaveError(
-            f'{module} is not installed: run pip install ".[{extra}]" in a clone of inweave'
-        ) from error
+        raise InweaveError(f'{module} is not installed: run pip install ".[{extra}]" in a clone of inweave') from error
 
 
 def check_text(text: str, what: str) -> None:

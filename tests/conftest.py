@@ -11,12 +11,7 @@ if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
 
 settings.register_profile(
-    "seeded",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    max_examples=25,
-    suppress_health_check=list(HealthCheck),
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 
@@ -24,9 +19,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--shared-data", type=Path, default=ROOT.parent / "shared" / "data", help="public test data"
-    )
+    parser.addoption("--shared-data", type=Path, default=ROOT.parent / "shared" / "data", help="public test data")
 
 
 @pytest.fixture(scope="session")
@@ -49,7 +42,9 @@ def tiny_gpt2(tmp_path_factory):
     tokenizer.save(str(folder / "tokenizer.json"))
     torch.manual_seed(0)
     sizes = {"n_embd": 48, "n_layer": 2, "n_head": 3, "n_positions": 128, "initializer_range": 0.2}
-    model = GPT2LMHeadModel(GPT2Config(vocab_size=tokenizer.get_vocab_size() + 8, bos_token_id=0, eos_token_id=0, **sizes))
+    model = GPT2LMHeadModel(
+        GPT2Config(vocab_size=tokenizer.get_vocab_size() + 8, bos_token_id=0, eos_token_id=0, **sizes)
+    )
     for weight in model.parameters():
         if weight.ndim == 1:
             weight.data += torch.randn_like(weight) / 5

@@ -23,11 +23,17 @@ app.add_typer(evaluate.app, name="eval")
 
 
 def main() -> None:
+    """A user's mistake prints one line and exits with status 2."""
     try:
-        app()
+        sys.exit(app(standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        message = error.format_message()  # type: ignore[attr-defined]
+        if message.startswith("Usage:"):  # the help, for a command given no arguments
+            print(message, file=sys.stderr)
+        else:
+            say(f"inweave: {message}")
     except InweaveError as error:
         say(f"inweave: {error}")
-        sys.exit(2)
     except OSError as error:
         say(f"inweave: {error.filename}: {error.strerror}" if error.filename else f"inweave: {error}")
-        sys.exit(2)
+    sys.exit(2)

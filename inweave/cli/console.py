@@ -50,20 +50,10 @@ def _where(input: Path | None, line: int) -> str:
 
 
 def write_results(
-    records: Iterable[dict[str, Any]],
-    lines: Sequence[int],
-    input: Path | None,
-    output: Path | None,
-    json: bool,
+    records: Iterable[dict[str, Any]], lines: Sequence[int], input: Path | None, output: Path | None, json: bool
 ) -> None:
     """One line a record, to standard output or atomically to `output`. Without JSON, flags go to standard error."""
-    if (
-        input is not None
-        and output is not None
-        and output.is_file()
-        and input.is_file()
-        and output.samefile(input)
-    ):
+    if input is not None and output is not None and output.is_file() and input.is_file() and output.samefile(input):
         raise InweaveError(f"{output} is the input: choose another output file")
     shown = records if output is None and sys.stdout.isatty() else progress(records, len(lines), "Writing")
     with nullcontext(sys.stdout.buffer) if output is None else atomic_write(output) as file:

@@ -21,12 +21,9 @@ def _print_table(rows: dict[str, dict[str, Any]]) -> None:
     for name, row in rows.items():
         rounds = "" if row["iterations"] is None else f"{row['iterations']:.2f}"
         by_band = "".join(f"{row['bands'][band]['bleu']:12.2f}" for band in bands)
-        print(
-            f"{name:16}{row['bleu']:7.2f} ± {row['bleu_interval']:4.2f}{row['chrf']:8.2f}{rounds:>8}{by_band}"
-        )
+        print(f"{name:16}{row['bleu']:7.2f} ± {row['bleu_interval']:4.2f}{row['chrf']:8.2f}{rounds:>8}{by_band}")
     print(
-        f"{'sentences':16}{first['sentences']:7}{'':23}"
-        + "".join(f"{band['sentences']:12}" for band in bands.values())
+        f"{'sentences':16}{first['sentences']:7}{'':23}" + "".join(f"{band['sentences']:12}" for band in bands.values())
     )
     print(f"BLEU {first['signature']}\nchrF {first['chrf_signature']}")
 
@@ -75,23 +72,16 @@ def translate(
     units = read_units([input], src, tgt)
     if not units:
         raise InweaveError(f"{input}: no sentence pairs found")
-    lines, (sources, references) = (
-        [unit.line for unit in units],
-        zip(*(unit.cells for unit in units), strict=True),
-    )
+    lines, (sources, references) = ([unit.line for unit in units], zip(*(unit.cells for unit in units), strict=True))
     copied, bands = (None, None) if opened is None else nearest_matches(opened, sources)
 
     if hypotheses is None:
         start = time.perf_counter()
         with naming_lines(input, lines):
-            stream = translator.translate_many(
-                sources, batch_size, references=references if oracle_query else None
-            )
+            stream = translator.translate_many(sources, batch_size, references=references if oracle_query else None)
         results = list(progress(stream, len(units), "Translating"))
         taken = {"ms_per_sentence": 1000 * (time.perf_counter() - start) / len(units)}
-        record = (
-            score([x.text for x in results], references, tgt, bands, [x.iterations for x in results]) | taken
-        )
+        record = score([x.text for x in results], references, tgt, bands, [x.iterations for x in results]) | taken
     else:
         texts = read_lines(hypotheses)
         if len(texts) == lines[-1]:  # lined up with the file, its blank lines included

@@ -17,16 +17,10 @@ def train(
     output: Annotated[Path, typer.Option(help="The model's folder. The same command resumes a run in it.")],
     src: Annotated[str, typer.Option(help="Source language.")] = "en",
     tgt: Annotated[str, typer.Option(help="Target language.")] = "de",
-    dev: Annotated[
-        Path | None, typer.Option(help="Pairs to tune on. Default: a part of FILES, held out.")
-    ] = None,
-    recipe: Annotated[
-        str | None, typer.Option(help="improved, paper, levenshtein or autoregressive.")
-    ] = None,
+    dev: Annotated[Path | None, typer.Option(help="Pairs to tune on. Default: a part of FILES, held out.")] = None,
+    recipe: Annotated[str | None, typer.Option(help="improved, paper, levenshtein or autoregressive.")] = None,
     preset: Annotated[str, typer.Option(help="small, tiny, or paper for the paper's full setup.")] = "small",
-    init: Annotated[
-        str | None, typer.Option(help="A model to continue from: its folder, or `bundled`.")
-    ] = None,
+    init: Annotated[str | None, typer.Option(help="A model to continue from: its folder, or `bundled`.")] = None,
     steps: Annotated[int | None, typer.Option(help="Optimizer steps.")] = None,
     batch_tokens: Annotated[int | None, typer.Option(help="Target tokens in a step.")] = None,
     micro_tokens: Annotated[int | None, typer.Option(help="The most target tokens in one pass.")] = None,

@@ -25,8 +25,7 @@ def _show_trace(result: "Translation") -> None:
     if result.neighbor:
         console.print(
             Text.assemble(
-                ("match    ", "dim"),
-                printable(f"{result.neighbor.source} ({result.neighbor.similarity:.2f})"),
+                ("match    ", "dim"), printable(f"{result.neighbor.source} ({result.neighbor.similarity:.2f})")
             )
         )
     for number, edits in enumerate(result.trace, 1):
@@ -49,15 +48,11 @@ def translate(
     model: options.Model = None,
     retriever: options.Retriever = None,
     neighbors: options.Neighbors = 1,
-    draft: Annotated[
-        str | None, typer.Option(help="Edit this translation of TEXT instead of the match's.")
-    ] = None,
+    draft: Annotated[str | None, typer.Option(help="Edit this translation of TEXT instead of the match's.")] = None,
     oracle_query: Annotated[
         Path | None, typer.Option(help="References, one a line, to retrieve by: an upper bound for analysis.")
     ] = None,
-    trace: Annotated[
-        bool, typer.Option("--trace", help="Show each round's deletions and insertions.")
-    ] = False,
+    trace: Annotated[bool, typer.Option("--trace", help="Show each round's deletions and insertions.")] = False,
     beam: options.Beam = 1,
     max_rounds: options.MaxRounds = 10,
     repair: options.Repair = True,
@@ -85,20 +80,13 @@ def translate(
     )  # fmt: skip
     lines = range(1, len(sources) + 1)
     with naming_lines(input, lines):
-        results = translator.translate_many(
-            sources, batch_size, None if draft is None else [draft], references
-        )
+        results = translator.translate_many(sources, batch_size, None if draft is None else [draft], references)
 
     def record(result: "Translation") -> dict[str, Any]:
         if trace and result.source.strip():
             _show_trace(result)
         neighbor = result.neighbor and result.neighbor._asdict()
-        fields = {
-            "source": result.source,
-            "text": result.text,
-            "neighbor": neighbor,
-            "iterations": result.iterations,
-        }
+        fields = {"source": result.source, "text": result.text, "neighbor": neighbor, "iterations": result.iterations}
         return {**fields, "flags": result.flags, **({"trace": result.trace} if trace else {})}
 
     write_results(map(record, results), lines, input, output, json)

@@ -37,9 +37,7 @@ def beam_search(
     step = 0
     while live:
         table = [(h.tokens[-1], step, step + 1, h.sentence, h.row) for h in live]
-        tokens, slots, visible, sentences, rows = torch.tensor(table, device=network.device).T.contiguous()[
-            ..., None
-        ]
+        tokens, slots, visible, sentences, rows = torch.tensor(table, device=network.device).T.contiguous()[..., None]
         x = network.embedding(tokens, slots)
         hidden = network.decoder(x, visible, context.select(sentences[:, 0]), Cache(cache, slots, rows[:, 0]))
         scores = network.output(hidden[:, 0])
@@ -54,17 +52,13 @@ def beam_search(
         for i, (h, gains, choices) in enumerate(zip(live, best[0].tolist(), best[1].tolist(), strict=True)):
             if step == limits[h.sentence]:
                 gains, choices = [float(scores[i, EOS])], [EOS]
-            grown = (
-                _Hypothesis(h.score + g, (*h.tokens, c), *h[2:]) for g, c in zip(gains, choices, strict=True)
-            )
+            grown = (_Hypothesis(h.score + g, (*h.tokens, c), *h[2:]) for g, c in zip(gains, choices, strict=True))
             options.setdefault(h.sentence, []).extend(grown)
         step += 1
         live = []
         for sentence, ranked in options.items():
             ranked.sort(key=lambda h: -h.score)
-            finished[sentence] += [h for h in ranked[:beam] if h.tokens[-1] == EOS][
-                : beam - len(finished[sentence])
-            ]
+            finished[sentence] += [h for h in ranked[:beam] if h.tokens[-1] == EOS][: beam - len(finished[sentence])]
             if len(finished[sentence]) < beam:
                 live += _seated([h for h in ranked if h.tokens[-1] != EOS][:beam], cache[:, :, :step], beam)
 

@@ -56,12 +56,8 @@ class Energy:
     def _right_to_left(self, y: Tensor, reverse: GPT2) -> Tensor:
         size = y.shape[2]
         offset = int(reverse.size.vocabulary > size)  # the published model's ids are GPT-2's plus one
-        middle = (y[:, 1:] / 1e-5).softmax(2).to(reverse.tokens.dtype) @ reverse.tokens[
-            offset : offset + size
-        ]
-        x = torch.cat([middle, vectors(reverse, [token + offset for token in self._future], len(y))], 1).flip(
-            1
-        )
+        middle = (y[:, 1:] / 1e-5).softmax(2).to(reverse.tokens.dtype) @ reverse.tokens[offset : offset + size]
+        x = torch.cat([middle, vectors(reverse, [token + offset for token in self._future], len(y))], 1).flip(1)
         logits = reverse.head(reverse.extend(x, 0)[:, -LENGTH:]).flip(1)[..., offset : offset + size].float()
         return (logits - 1e4 * F.pad(logits[:, 1:].softmax(2), (0, 0, 0, 1))).softmax(2)
 
@@ -74,9 +70,7 @@ class Energy:
         energy = -(wanted * log_chances).sum(2).mean(1)
 
         sharpened = y + (y / 0.3 - y).detach()
-        before = torch.cat(
-            [vectors(self._model, self._left[-1:], len(y)), soft(self._model, sharpened, 1)], 1
-        )
+        before = torch.cat([vectors(self._model, self._left[-1:], len(y)), soft(self._model, sharpened, 1)], 1)
         energy = energy + FUTURE * future_loss(self._model, before, self._future)
         if len(self._words):
             hits = log_chances[..., self._words].clamp(min=-20)
@@ -102,9 +96,7 @@ class Cold:
     def infill(self, left: str, right: str, iterations: int, seed: int, tick: Callable[[], object]) -> str:
         model, before = self._model, self._encode(left)
         rng = torch.Generator(model.tokens.device).manual_seed((SEED + seed) % 2**63)
-        start = unroll(
-            model, vectors(model, before), LENGTH, lambda _, own: own, lambda row: soft(model, row, 1)
-        )
+        start = unroll(model, vectors(model, before), LENGTH, lambda _, own: own, lambda row: soft(model, row, 1))
         words = [token for word in keywords(right) for token in self._encode(" " + word)]
         energy = Energy(model, self._reverse, before, self._encode(" " + right), words, rng)
         y = start.repeat(CHAINS, 1, 1).requires_grad_()
@@ -115,9 +107,7 @@ class Cold:
             with torch.enable_grad():
                 energy(y).mean().backward()
             optimizer.step()
-            y += noise.normal_(
-                0, next((size for end, size in _NOISE if iteration < end), 0.01), generator=rng
-            )
+            y += noise.normal_(0, next((size for end, size in _NOISE if iteration < end), 0.01), generator=rng)
             tick()
 
         def discretize(step: int, own: Tensor) -> Tensor:
@@ -125,15 +115,9 @@ class Cold:
 
         chosen = unroll(model, vectors(model, before, CHAINS), LENGTH, discretize, model.tokens.__getitem__)
         rest = unroll(
-            model,
-            model.tokens[chosen],
-            WRITTEN - LENGTH,
-            lambda _, own: own.argmax(1),
-            model.tokens.__getitem__,
+            model, model.tokens[chosen], WRITTEN - LENGTH, lambda _, own: own.argmax(1), model.tokens.__getitem__
         )
-        middles = dict.fromkeys(
-            self._whole_sentences(tokens) for tokens in torch.cat([chosen, rest], 1).tolist()
-        )
+        middles = dict.fromkeys(self._whole_sentences(tokens) for tokens in torch.cat([chosen, rest], 1).tolist())
         fluent = sorted(middles, key=lambda middle: self._surprise(f"{left} {middle} {right}"))[:5]
         return min(fluent, key=lambda middle: self._surprise(f"{middle} {right}"))
 
@@ -147,7 +131,5 @@ class Cold:
         """The logarithm of the perplexity."""
         tokens = self._encode(text)[: self._model.size.max_length]
         return (
-            float(future_loss(self._model, vectors(self._model, tokens[:1]), tokens[1:]))
-            if tokens[1:]
-            else torch.inf
+            float(future_loss(self._model, vectors(self._model, tokens[:1]), tokens[1:])) if tokens[1:] else torch.inf
         )

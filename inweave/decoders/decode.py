@@ -24,7 +24,8 @@ def decode(
     beam: int = 1,
 ) -> list[Decoded]:
     """Results in the order given; sentences of like length are decoded together."""
-    network, results = model.network, {}
+    network = model.network
+    results: dict[int, Decoded] = {}
     closed = isinstance(model.vocabulary, Subwords)  # a fairseq model may write <unk>
     order = sorted(range(len(examples)), key=lambda i: len(examples[i].source))
     for first in range(0, len(order), batch_size):

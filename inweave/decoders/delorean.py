@@ -23,9 +23,7 @@ def backward(model: GPT2, logits: Tensor, future: list[int], steps: int = BACKWA
     for _ in range(steps):
         with torch.enable_grad():
             moving = logits.detach().requires_grad_()
-            (gradient,) = torch.autograd.grad(
-                future_loss(model, soft(model, moving, 1), future).sum(), moving
-            )
+            (gradient,) = torch.autograd.grad(future_loss(model, soft(model, moving, 1), future).sum(), moving)
         logits = logits - STEP_SIZE * logits.norm() * gradient / (gradient.norm() + 1e-15)
     return logits
 
@@ -64,9 +62,7 @@ class NextSentence:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
             self._bert = transformers.BertForNextSentencePrediction.from_pretrained(name).to(device)
         except (OSError, ValueError) as error:
-            raise InweaveError(
-                f"cannot load DELOREAN's ranker {name}: {str(error).splitlines()[0]}"
-            ) from None
+            raise InweaveError(f"cannot load DELOREAN's ranker {name}: {str(error).splitlines()[0]}") from None
 
     def __call__(self, left: str, middle: str, right: str) -> float:
         firsts, seconds = [left, f"{left} {middle}"], [f"{middle} {right}", right]
@@ -78,9 +74,7 @@ class Delorean:
     ITERATIONS = PASSES
     ROOM = WRITTEN + 2  # positions needed beyond the two texts
 
-    def __init__(
-        self, model: GPT2, tokenizer: Tokenizer, coherence: Callable[[str, str, str], float]
-    ) -> None:
+    def __init__(self, model: GPT2, tokenizer: Tokenizer, coherence: Callable[[str, str, str], float]) -> None:
         self._model, self._tokenizer, self._coherence = model, tokenizer, coherence
         self.flags: list[str] = []
 
@@ -99,8 +93,5 @@ class Delorean:
             candidates.add(self._tokenizer.decode(tokens[: tokens.index(end[0])]).replace("\n", " "))
             tick()
         middles = [first_sentence(text.strip()) for text in sorted(candidates)]
-        best = max(
-            middles,
-            key=lambda middle: -2.0 if is_repetitive(middle) else self._coherence(left, middle, right),
-        )
+        best = max(middles, key=lambda middle: -2.0 if is_repetitive(middle) else self._coherence(left, middle, right))
         return best.replace('"', "'")

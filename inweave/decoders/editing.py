@@ -1,8 +1,9 @@
 """The loop that NeighborEdit and the Levenshtein Transformer share: delete, insert, repeat until nothing changes."""
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,49 +23,60 @@ class Round(NamedTuple):
 
 
 @dataclass
+class Doubt:
+    """What an editor thinks of its own result."""
+
+    wrong: float = 0.0  # tokens that it expects to need deleting
+    missing: float = 0.0  # gaps that it expects to need filling
+    surprise: float = 0.0  # the negative log-probability of what it wrote
+
+
+@dataclass
 class Decoded:
     tokens: list[int]
     iterations: int = 0  # rounds that changed something, or left-to-right steps
     passes: int = 0  # of the decoder, for the batch that this sentence was in
     flags: list[str] = field(default_factory=list)
     rounds: list[Round] = field(default_factory=list)
+    doubt: Doubt = field(default_factory=Doubt)
 
 
-class Policy(Protocol):
+class Policy(ABC):
     """One batch's editing decisions. Row b of a state belongs to sentence rows[b]."""
 
-    passes: int
-    capped: set[int]  # the sentences that reached their length limit
+    def __init__(self, size: int) -> None:
+        self.passes = 0
+        self.capped: set[int] = set()  # the sentences that reached their length limit
+        self.doubts = [Doubt() for _ in range(size)]
+        self._last: tuple[object, Tensor, Tensor, Tensor] | None = None
 
+    @abstractmethod
     def delete(self, state: Tensor, rows: Tensor, first: bool) -> Tensor:
         """Which tokens to delete."""
 
+    @abstractmethod
     def insert(self, state: Tensor, rows: Tensor, first: bool) -> tuple[Tensor, Tensor]:
         """The grown state, and which of its tokens are new."""
 
+    def once(self, route: object, state: Tensor, rows: Tensor, run: Callable[[], Tensor]) -> Tensor:
+        """Run a decoder pass, unless the latest one had the same input."""
+        last = self._last
+        if last is None or last[0] != route or not (torch.equal(last[1], state) and torch.equal(last[2], rows)):
+            self.passes += 1
+            self._last = last = route, state, rows, run()
+        return last[3]
 
-class Remembered:
-    """The latest decoder pass, so that an unchanged input is not run again."""
-
-    def __init__(self) -> None:
-        self._key: tuple[object, Tensor, Tensor] | None = None
-        self._hidden = torch.empty(0)
-
-    def get(self, name: object, state: Tensor, rows: Tensor) -> Tensor | None:
-        key = self._key
-        same = key is not None and key[0] == name and torch.equal(key[1], state) and torch.equal(key[2], rows)
-        return self._hidden if same else None
-
-    def put(self, name: object, state: Tensor, rows: Tensor, hidden: Tensor) -> Tensor:
-        self._key, self._hidden = (name, state, rows), hidden
-        return hidden
+    def note(self, name: str, rows: Tensor, chances: Tensor) -> None:
+        """Record each row's sum as that part of its sentence's doubt."""
+        for sentence, total in zip(rows.tolist(), chances.sum(1).tolist(), strict=True):
+            setattr(self.doubts[sentence], name, total)
 
 
 def edit(
     policy: Policy, examples: Sequence[Example], device: torch.device, max_rounds: int = MAX_ROUNDS
 ) -> list[Decoded]:
     """Rounds are counted as in fairseq: the last one, which confirms or meets the limit, runs but is not counted."""
-    results = [Decoded(list(example.start)) for example in examples]
+    results = [Decoded(list(e.start), doubt=doubt) for e, doubt in zip(examples, policy.doubts, strict=True)]
     state, sentences = padded([example.start for example in examples], device), list(range(len(examples)))
     for iteration in range(max_rounds + 1):
         rows = torch.tensor(sentences, device=device)
@@ -80,9 +92,7 @@ def edit(
             result, tokens = results[sentence], [token for token in tokens if token != PAD]
             result.iterations, result.passes = iteration, policy.passes
             if tokens != result.tokens:
-                result.rounds.append(
-                    Round(result.tokens, gone[: len(result.tokens)], tokens, new[: len(tokens)])
-                )
+                result.rounds.append(Round(result.tokens, gone[: len(result.tokens)], tokens, new[: len(tokens)]))
                 result.tokens = tokens
                 changed.append(sentence)
         sentences = changed

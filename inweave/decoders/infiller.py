@@ -78,9 +78,7 @@ class Infiller:
     ) -> None:
         self.model, self.tokenizer, self.method, self.options = model, tokenizer, method, options or Options()
         self.sampler, self._baseline = Sampler(model, guided=method == "r2t"), baseline
-        self.on_iteration: Callable[[], object] = lambda: (
-            None
-        )  # called before a baseline's first, and after each
+        self.on_iteration: Callable[[], object] = lambda: None  # called before a baseline's first, and after each
         self._lock = threading.Lock()  # the model's buffers serve one batch at a time
 
     @classmethod
@@ -122,19 +120,13 @@ class Infiller:
         chosen = replace(self.options, **options)
         return self._fill([self._encode((left, right), chosen)], chosen)[0]
 
-    def infill_many(
-        self, stories: Iterable[tuple[str, str]], batch_size: int = 16, **options: Any
-    ) -> Iterator[Infill]:
+    def infill_many(self, stories: Iterable[tuple[str, str]], batch_size: int = 16, **options: Any) -> Iterator[Infill]:
         """Check every story, then yield the results in order. The batch size changes only the time."""
         chosen = replace(self.options, **options)
         check_range(batch_size, 1, MAX_BATCH, "the batch size")
         encoded = check_each(stories, lambda story: self._encode(story, chosen))
         size = batch_size if self._baseline is None else 1
-        return (
-            result
-            for i in range(0, len(encoded), size)
-            for result in self._fill(encoded[i : i + size], chosen)
-        )
+        return (result for i in range(0, len(encoded), size) for result in self._fill(encoded[i : i + size], chosen))
 
     def _encode(self, story: tuple[str, str], options: Options) -> tuple[str, str, list[int], list[int]]:
         (left, right), limit = story, self.model.size.max_length
@@ -142,9 +134,7 @@ class Infiller:
             raise InweaveError(f"{self.method} cannot be asked for a number of sentences")
         room = r2t.WINDOW * options.sentences if self._baseline is None else self._baseline.ROOM
         after = self._tokens(right, " ", "the right text", limit - room * (self._baseline is not None))
-        before = self._tokens(
-            left, "", "the left text", limit - room - len(after) * (self._baseline is not None)
-        )
+        before = self._tokens(left, "", "the left text", limit - room - len(after) * (self._baseline is not None))
         return left, right, before, after
 
     def _tokens(self, text: str, prefix: str, what: str, limit: int) -> list[int]:
@@ -166,9 +156,7 @@ class Infiller:
                 self.tokenizer,
                 self.model.size.end_of_text,
                 before,
-                list(dict.fromkeys(after + period))
-                if self.method == "r2t" and any(options.strengths)
-                else [],
+                list(dict.fromkeys(after + period)) if self.method == "r2t" and any(options.strengths) else [],
                 options.strengths,
                 options.tries if options.temperature else 1,  # a greedy retry would repeat itself
                 random.Random(repr((options.seed, before, after))),

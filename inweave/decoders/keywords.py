@@ -22,9 +22,7 @@ def keywords(sentence: str) -> list[str]:
     found = []
     for place, word in enumerate(re.findall(r"[^\W_]+", re.sub(r"(?i)n['’]t\b|['’]\w{1,2}\b", "", sentence))):
         lower, name = word.lower(), word[0].isupper()
-        adverb = (
-            lower.endswith("ly") and lower not in _NOT_ADVERBS and not (name and (place or len(word) < 6))
-        )
+        adverb = lower.endswith("ly") and lower not in _NOT_ADVERBS and not (name and (place or len(word) < 6))
         if lower not in _FUNCTION_WORDS and not adverb:
             found.append(word if name else lower)
     return list(dict.fromkeys(found))

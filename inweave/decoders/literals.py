@@ -36,9 +36,7 @@ class Literal(NamedTuple):
     @property
     def key(self) -> tuple[str, str]:
         """What must match. Languages differ in a number's separators."""
-        return self.kind, self.text.replace(",", ".").replace(
-            "−", "-"
-        ) if self.kind == "number" else self.text
+        return self.kind, self.text.replace(",", ".").replace("−", "-") if self.kind == "number" else self.text
 
 
 def find_literals(text: str) -> list[Literal]:
@@ -48,9 +46,12 @@ def find_literals(text: str) -> list[Literal]:
 
 
 def _replaced(text: str, changes: Iterable[tuple[Literal, str]]) -> str:
-    for literal, new in sorted(changes, key=lambda change: -change[0].start):
-        text = text[: literal.start] + new + text[literal.end :]
-    return text
+    pieces: list[str] = []
+    done = 0
+    for literal, new in sorted(changes, key=lambda change: change[0][2:]):
+        pieces += text[done : literal.start], new
+        done = literal.end
+    return "".join([*pieces, text[done:]])
 
 
 def _surplus(these: list[Literal], those: list[Literal]) -> list[Literal]:
@@ -71,8 +72,8 @@ def substitute(text: str, source: str, target: str) -> str | None:
     ):
         return None
     becomes, places = defaultdict(list), defaultdict(list)
-    for before, after in zip(old, new, strict=True):
-        becomes[before.key].append((before.text, after.text))
+    for stored, given in zip(old, new, strict=True):
+        becomes[stored.key].append((stored.text, given.text))
     for literal in find_literals(target):
         places[literal.key].append(literal)
     changes = []
@@ -93,41 +94,59 @@ def _unnumbered(wanted: list[Literal], found: list[Literal]) -> list[Literal]:
 
     def read(literal: Literal) -> Literal:
         position, text = _POSITION.match(literal.text), _POSITION.sub("%", literal.text)
-        return (
-            literal._replace(text=text)
-            if position and plain[int(position[1]) - 1 :][:1] == [text]
-            else literal
-        )
+        return literal._replace(text=text) if position and plain[int(position[1]) - 1 :][:1] == [text] else literal
 
     return list(map(read, found))
 
 
-def repair(text: str, output: str) -> str:
-    """Replace foreign literals by the missing ones of their kind where they pair off, in order.
+def repair(text: str, output: str, source: str = "", target: str = "") -> tuple[str, list[str]]:
+    """Give the output exactly the text's literals, and flag the kinds for which that took a guess.
 
-    A missing one that opens or closes the text goes to the same edge.
+    Foreign literals are replaced by the missing ones of their kind, in order. If the two do not pair
+    off, the surplus is removed or put in. What the neighbor's translator added, as its `target` shows
+    against its `source`, stays.
     """
     wanted = find_literals(text)
     found = _unnumbered(wanted, find_literals(output))
     missing, foreign = _surplus(wanted, found), _surplus(found, wanted)
+    if not (missing or foreign) or not output.strip():
+        return output, []
+    foreign = _surplus(foreign, _surplus(find_literals(target), find_literals(source)))
     changes: list[tuple[Literal, str]] = []
-    head = tail = ""
-    for kind in {literal.kind for literal in missing}:
-        absent, wrong = ([x for x in group if x.kind == kind] for group in (missing, foreign))
-        ours, theirs = ([x for x in group if x.kind == kind] for group in (wanted, found))
-        if len(absent) == len(wrong):
-            # A placeholder's place is its meaning, so these are all taken in the source's order.
-            in_order = kind == "placeholder" and all(_UNNAMED.match(output[x.start : x.end]) for x in theirs)
-            changes += zip(
-                theirs if in_order else wrong, (x.text for x in (ours if in_order else absent)), strict=True
-            )
-        elif not wrong and output:
-            for literal in absent:
-                if literal.start == 0 and text[literal.end : literal.end + 1] in ("", " "):
-                    head = f"{literal.text} "
-                elif literal.end == len(text) and text[literal.start - 1] == " ":
-                    tail = f" {literal.text}"
-    return head + _replaced(output, changes) + tail
+    flags = []
+    for kind in sorted({literal.kind for literal in missing + foreign}):
+        absent, wrong, ours, theirs = (
+            [x for x in group if x.kind == kind] for group in (missing, foreign, wanted, found)
+        )
+        if len(absent) != len(wrong):
+            flags.append(f"{kind}s guessed")
+        elif (
+            kind == "placeholder"
+            and len(ours) == len(theirs)
+            and all(_UNNAMED.match(output[x.start :]) for x in theirs)
+        ):
+            absent, wrong = ours, theirs  # their order is their meaning
+        changes += [(old, new.text) for old, new in zip(wrong, absent, strict=False)]
+        changes += [
+            (x._replace(start=x.start - (output[x.start - 1 : x.start] == " ")), "") for x in wrong[len(absent) :]
+        ]
+        for literal in absent[len(wrong) :]:
+            place = _place(text, literal, output, found)
+            changes.append((Literal(kind, "", place, place), f" {literal.text}" if place else f"{literal.text} "))
+    return _replaced(output, changes).strip(), flags
+
+
+def _place(text: str, literal: Literal, output: str, taken: list[Literal]) -> int:
+    """The end of the word that precedes the literal, if the output has it, or else of the word about as far in."""
+    before, size = text[: literal.start].split(), len(text.split()) - 1
+    words = [
+        m for m in regex.finditer(r"\S+", output.rstrip(".!?:")) if not any(x.start < m.end() < x.end for x in taken)
+    ]
+    same = [word for word in words if before and word[0] == before[-1]]
+    if len(same) == 1:
+        return same[0].end()
+    count = min(round(len(before) / max(size, 1) * len(words)), len(words))
+    return words[count - 1].end() if count else 0
 
 
 def mismatches(text: str, output: str) -> list[str]:
@@ -145,9 +164,7 @@ def mismatches(text: str, output: str) -> list[str]:
 
 
 def _nested(literals: list[Literal]) -> bool:
-    tags = [
-        (x.text[1] == "/", regex.split(r"[\s>]", x.text.lstrip("</"))[0]) for x in literals if x.kind == "tag"
-    ]
+    tags = [(x.text[1] == "/", regex.split(r"[\s>]", x.text.lstrip("</"))[0]) for x in literals if x.kind == "tag"]
     closed, opened = {name for closing, name in tags if closing}, []
     for closing, name in tags:
         if not closing and name in closed:

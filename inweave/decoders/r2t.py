@@ -28,12 +28,7 @@ class StoryWriter:
         tries: int,
         rng: random.Random,
     ) -> None:
-        self._tokenizer, self._end_of_text, self._strengths, self._rng = (
-            tokenizer,
-            end_of_text,
-            strengths,
-            rng,
-        )
+        self._tokenizer, self._end_of_text, self._strengths, self._rng = (tokenizer, end_of_text, strengths, rng)
         self.tokens, self.right = list(prompt), right
         self.max_length = len(prompt) + WINDOW * len(strengths)
         self._tries = self._tries_left = tries

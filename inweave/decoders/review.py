@@ -1,16 +1,15 @@
 """Reasons to distrust a translation, and the choice among several."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import regex
 
+from inweave.decoders.editing import Decoded
 from inweave.decoders.literals import mismatches
 from inweave.models.spelling import Spelling, spelled
 
 DISTANT = 0.4  # similarity below which a match says little about the sentence
 _REPEAT = regex.compile(r"(?i)\b(\p{L}{2,}(?: \p{L}+){0,3})[ -]\1\b")
-_ORDER = 4
 
 
 def flags_for(source: str, text: str, stored: Sequence[str], spelling: Spelling | None) -> list[str]:
@@ -28,22 +27,11 @@ def flags_for(source: str, text: str, stored: Sequence[str], spelling: Spelling 
     return flags + ["broken word"] * broken
 
 
-def _grams(text: str) -> Counter[str]:
-    return Counter(text[i : i + _ORDER] for i in range(len(text) - _ORDER + 1))
-
-
-def pick(texts: Sequence[str], faults: Sequence[int]) -> int:
-    """The result that agrees most with the others, less a cost for faults. Earlier matches count for more."""
-    grams = list(map(_grams, texts))
-
-    def worth(i: int) -> float:
-        shared = [
-            2 * (grams[i] & other).total() / max(grams[i].total() + other.total(), 1) for other in grams
-        ]
-        votes = [1 / (rank + 2) for rank in range(len(grams))]
-        return (
-            sum(vote * share for vote, share in zip(votes, shared, strict=True)) / sum(votes)
-            - 0.1 * faults[i]
-        )
-
-    return max(range(len(texts)), key=worth)
+def promise(decoded: Decoded, similarity: float, faults: int) -> float:
+    """Ranks the edits of several matches without a reference. The weights were fitted on the l10n dev set."""
+    doubt = decoded.doubt
+    return (
+        0.2 * similarity
+        - (doubt.missing + 0.3 * doubt.wrong + 0.2 * doubt.surprise) / len(decoded.tokens)
+        - 0.02 * faults
+    )

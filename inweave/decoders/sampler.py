@@ -33,9 +33,7 @@ class Writer(Protocol):
 class Sampler:
     def __init__(self, model: GPT2, guided: bool = True) -> None:
         self.model = model
-        self._directions = (
-            kernels.Directions.of(model.tokens, model.head.packed is not None) if guided else None
-        )
+        self._directions = kernels.Directions.of(model.tokens, model.head.packed is not None) if guided else None
         self._replayer = Replayer()
         self._shift = torch.empty(0)
 
@@ -64,9 +62,7 @@ class Sampler:
 
         def step(table: Tensor, strengths: Tensor) -> Tensor:
             tokens, positions, visible, rows, seeds = table[..., None]
-            hidden = model.body(
-                model.embed(tokens, positions), visible, cache=Cache(cache, positions, rows[:, 0])
-            )
+            hidden = model.body(model.embed(tokens, positions), visible, cache=Cache(cache, positions, rows[:, 0]))
             return choose(hidden[:, 0], seeds[:, 0], strengths, rows[:, 0])
 
         live, prompts = list(enumerate(writers)), [writer.tokens for writer in writers]
@@ -74,13 +70,9 @@ class Sampler:
         padded = torch.tensor([prompt + [0] * (width - len(prompt)) for prompt in prompts], device=device)
         hidden: Tensor | None = model.extend(model.tokens[padded], 0, cache)
         while live:
-            columns = [
-                (w.tokens[-1], len(w.tokens) - 1, len(w.tokens), row, w.next_seed()) for row, w in live
-            ]
+            columns = [(w.tokens[-1], len(w.tokens) - 1, len(w.tokens), row, w.next_seed()) for row, w in live]
             table = torch.tensor(list(zip(*columns, strict=True)), device=device)
-            strengths = torch.tensor(
-                [writer.strength for _, writer in live], dtype=torch.float32, device=device
-            )
+            strengths = torch.tensor([writer.strength for _, writer in live], dtype=torch.float32, device=device)
             if hidden is not None:
                 chosen, hidden = choose(hidden[table[3], table[1]], table[4], strengths, table[3]), None
             else:

@@ -15,9 +15,7 @@ def soft(model: GPT2, logits: Tensor, temperature: float) -> Tensor:
 
 
 def vectors(model: GPT2, tokens: list[int], batch: int = 1) -> Tensor:
-    return model.tokens[torch.tensor(tokens, dtype=torch.long, device=model.tokens.device)].expand(
-        batch, -1, -1
-    )
+    return model.tokens[torch.tensor(tokens, dtype=torch.long, device=model.tokens.device)].expand(batch, -1, -1)
 
 
 def future_loss(model: GPT2, before: Tensor, future: list[int]) -> Tensor:
@@ -30,11 +28,7 @@ def future_loss(model: GPT2, before: Tensor, future: list[int]) -> Tensor:
 
 @torch.no_grad()
 def unroll(
-    model: GPT2,
-    context: Tensor,
-    steps: int,
-    revise: Callable[[int, Tensor], Tensor],
-    feed: Callable[[Tensor], Tensor],
+    model: GPT2, context: Tensor, steps: int, revise: Callable[[int, Tensor], Tensor], feed: Callable[[Tensor], Tensor]
 ) -> Tensor:
     """Rows [batch, steps, ...] after the context's vectors, with a key-value cache.
 

@@ -2,72 +2,93 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from inweave import kernels
-from inweave.decoders.editing import Remembered
+from inweave.decoders.editing import Policy
 from inweave.kernels.pointer import HISTORY, pushed
 from inweave.models.blocks import Cache
 from inweave.models.checkpoint import Biases
-from inweave.models.inputs import Example, lengths, padded, places
+from inweave.models.inputs import Example, Ids, lengths, padded, places
 from inweave.models.span_editor import Cursor, SpanEditor
 from inweave.models.vocabulary import EOS, PAD
 
-NGRAM = 2
 
-
-@dataclass
 class _Span:
-    row: int  # of the state
-    cursor: Cursor
-    tokens: list[int] = field(default_factory=list)
+    """One gap being written. A phrase of three tokens may occur only as often as one does in the source."""
+
+    def __init__(self, row: int, state: list[int], gap: int, repeats: int) -> None:
+        self.row, self._repeats = row, repeats
+        self.cursor = Cursor(gap, 0, functools.reduce(pushed, state[: gap + 1][-HISTORY:], 0), state[gap + 1])
+        self._text = state[: gap + 1]
+        self._followers: defaultdict[tuple[int, ...], list[int]] = defaultdict(list)
+        for *pair, token in _phrases(self._text):
+            self._followers[tuple(pair)].append(token)
+
+    @property
+    def tokens(self) -> list[int]:
+        return self._text[self.cursor.gap + 1 :]
+
+    def banned(self) -> list[int]:
+        followers = self._followers[tuple(self._text[-2:])]
+        return [token for token in set(followers) if followers.count(token) >= self._repeats]
+
+    def push(self, token: int) -> None:
+        gap, offset, history, right = self.cursor
+        self.cursor = Cursor(gap, offset + 1, pushed(history, token), right)
+        self._followers[tuple(self._text[-2:])].append(token)
+        self._text.append(token)
 
 
-class SpanPolicy:
+def _phrases(tokens: Ids) -> Iterator[tuple[int, int, int]]:
+    return zip(tokens, tokens[1:], tokens[2:], strict=False)
+
+
+class SpanPolicy(Policy):
     def __init__(self, network: SpanEditor, examples: Sequence[Example], biases: Biases) -> None:
-        self._network, self._biases, self._examples = network, biases, examples
+        super().__init__(len(examples))
+        self._network, self._biases = network, biases
+        self._repeats = [max(Counter(_phrases(e.source)).values(), default=1) for e in examples]
         self._encoded = network.encode(examples)
         most = network.architecture.max_length
         self._limits = [min(max(2 * len(e.source) + 10, len(e.start) + 10), most) for e in examples]
         # A state takes one entry for each token, and each open gap one more than it writes.
         self._cache = network.decoder.cache(len(examples), 2 * max(self._limits), network.reliance)
-        self._last = Remembered()
-        self.passes = 0
-        self.capped: set[int] = set()
 
     def _hidden(self, state: Tensor, rows: Tensor) -> Tensor:
-        hidden = self._last.get(None, state, rows)
-        if hidden is None:
-            self.passes += 1
+        def run() -> Tensor:
             x = self._network.embed_state(state, self._encoded, rows)
             context, cache = self._encoded.context.select(rows), Cache(self._cache, places(state), rows)
-            hidden = self._last.put(
-                None, state, rows, self._network.decoder(x, lengths(state), context, cache)
-            )
-        return hidden
+            return self._network.decoder(x, lengths(state), context, cache)
+
+        return self.once(None, state, rows, run)
 
     def delete(self, state: Tensor, rows: Tensor, first: bool) -> Tensor:
         logits = self._network.lexicon.word_means(self._network.deletions(self._hidden(state, rows)), state)
+        self.note("wrong", rows, logits.sigmoid() * (state > EOS))
         return logits > (self._biases.keep if first else self._biases.keep_later)
 
     def insert(self, state: Tensor, rows: Tensor, first: bool) -> tuple[Tensor, Tensor]:
-        logits = self._network.openings(self._hidden(state, rows), state).tolist()
+        openings = self._network.openings(self._hidden(state, rows), state)
+        self.note("missing", rows, openings.sigmoid())
+        logits = openings.tolist()
         tokens = [[token for token in row if token != PAD] for row in state.tolist()]
         bar = -(self._biases.insert if first else self._biases.insert_later)
+        sentences = rows.tolist()
         spans = [
-            _Span(row, Cursor(gap, 0, functools.reduce(pushed, kept[: gap + 1][-HISTORY:], 0), kept[gap + 1]))
+            _Span(row, kept, gap, self._repeats[sentences[row]])
             for row, kept in enumerate(tokens)
             for gap in range(len(kept) - 1)
             if logits[row][gap] > bar or len(kept) == 2  # an empty state is always written
         ]
         if not spans:
             return state, torch.zeros_like(state, dtype=torch.bool)
-        self._write(spans, rows.tolist(), tokens)
+        self._write(spans, sentences, tokens)
 
         marks = [[PAD] * len(row) for row in tokens]
         for span in reversed(spans):
@@ -79,32 +100,32 @@ class SpanPolicy:
         sizes, used = list(map(len, states)), list(map(len, states))
         most = self._network.architecture.max_length
         while spans:
-            slots = []
+            slots, bans = [], [span.banned() for span in spans]
             for span in spans:
                 slots.append(used[span.row])
                 used[span.row] += 1
+            width = max(map(len, bans))
             table = [
                 (
                     *s.cursor.lookups(most),
                     slot,
                     used[s.row],
                     sentences[s.row],
-                    s.cursor.history,
-                    s.cursor.right,
-                    PAD,
+                    *s.cursor[2:],
+                    *ban,
+                    *[PAD] * (width - len(ban)),
                 )
-                for s, slot in zip(spans, slots, strict=True)
+                for s, slot, ban in zip(spans, slots, bans, strict=True)
             ]
-            chosen, _ = self._step(table, 0.0 if not spans[0].tokens else math.exp(-self._biases.extend))
+            chosen = self._step(table, math.exp(-self._biases.extend) if spans[0].cursor.offset else 0.0)
             going = []
-            for span, token in zip(spans, chosen, strict=True):
+            for span, token, confidence in zip(spans, *chosen, strict=True):
+                self.doubts[sentences[span.row]].surprise -= confidence
                 if token != EOS and sizes[span.row] >= self._limits[sentences[span.row]]:
                     self.capped.add(sentences[span.row])
                 elif token != EOS:
                     sizes[span.row] += 1
-                    span.tokens.append(token)
-                    gap, offset, history, right = span.cursor
-                    span.cursor = Cursor(gap, offset + 1, pushed(history, token), right)
+                    span.push(token)
                     going.append(span)
             spans = going
 

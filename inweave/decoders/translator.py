@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -99,18 +100,14 @@ class Translator:
         placement = Placement.choose(device, precision)
         method, loaded = _method_and_model(method, editor, model)
         if isinstance(memory, str | Path):
-            memory = Memory.load(
-                memory, src or (loaded and loaded.src) or "en", tgt or (loaded and loaded.tgt) or "de"
-            )
+            memory = Memory.load(memory, src or (loaded and loaded.src) or "en", tgt or (loaded and loaded.tgt) or "de")
         if loaded is not None:
             if memory is not None:
                 check_languages(loaded, memory)
             if precision == "auto" and not isinstance(loaded.vocabulary, Subwords):
                 placement = Placement.choose(device, "float32")  # which gives fairseq's own outputs
             placement.apply(loaded.network)
-        return cls(
-            method, loaded, memory, retriever or DEFAULT_RETRIEVER, neighbors, beam, max_rounds, repair
-        )
+        return cls(method, loaded, memory, retriever or DEFAULT_RETRIEVER, neighbors, beam, max_rounds, repair)
 
     def translate(self, source: str, draft: str | None = None, reference: str | None = None) -> Translation:
         """Translate one sentence. A `draft` is edited in place of the neighbor's target.
@@ -136,11 +133,7 @@ class Translator:
         none = [None] * len(sources)
         requests = check_each(map(_Request, sources, drafts or none, references or none), self._checked)
         size = batch_size * _BATCHES_SORTED if batch_size > 1 else 1
-        return (
-            x
-            for i in range(0, len(requests), size)
-            for x in self._translate(requests[i : i + size], batch_size)
-        )
+        return (x for i in range(0, len(requests), size) for x in self._translate(requests[i : i + size], batch_size))
 
     def _checked(self, request: _Request) -> _Request:
         source, draft = request.source.strip(), request.draft
@@ -164,29 +157,21 @@ class Translator:
         return request
 
     def _exact(self, request: _Request) -> Match | None:
-        usable = (
-            self.memory is not None and request.draft is None and self.method in ("neighbor-edit", "copy")
-        )
+        usable = self.memory is not None and request.draft is None and self.method in ("neighbor-edit", "copy")
         return self.memory.exact(request.source) if usable and self.memory else None
 
     def _translate(self, requests: Sequence[_Request], batch_size: int) -> list[Translation]:
         plans = [self._plan(request) for request in requests]
         examples = [attempt.example for plan in plans if isinstance(plan, list) for attempt in plan]
         with self._lock:
-            decoded = iter(
-                decode(self.model, examples, batch_size, self.max_rounds, self.beam) if self.model else ()
-            )
+            decoded = iter(decode(self.model, examples, batch_size, self.max_rounds, self.beam) if self.model else ())
         results = []
         for request, plan in zip(requests, plans, strict=True):
             source = request.source
             if isinstance(plan, list):
-                tried = [self._finish(request, attempt, next(decoded)) for attempt in plan]
-                faults = [len(set(x.flags) - {"distant match"}) for x in tried]
-                plan = tried[review.pick([x.text for x in tried], faults) if len(tried) > 1 else 0]
+                plan = max((self._finish(request, attempt, next(decoded)) for attempt in plan), key=itemgetter(0))[1]
             if source.strip():  # the white space around a sentence is kept
-                plan.text = (
-                    source[: len(source) - len(source.lstrip())] + plan.text + source[len(source.rstrip()) :]
-                )
+                plan.text = source[: len(source) - len(source.lstrip())] + plan.text + source[len(source.rstrip()) :]
             results.append(plan)
         return results
 
@@ -208,27 +193,26 @@ class Translator:
         for match in nearest[:NEAREST] if self.repair and self._plain and draft is None else ():
             if (written := literals.substitute(text, match.source, match.target)) is not None:
                 trace = [[("delete", match.target), ("insert", " " + written)]]
-                return Translation(
-                    source, written, Neighbor(*match), 0, literals.mismatches(text, written), trace
-                )
+                return Translation(source, written, Neighbor(*match), 0, literals.mismatches(text, written), trace)
 
         attempts = []
         for i in range(max(1, min(self.neighbors if draft is None else 1, len(nearest)))):
             order = nearest[i : i + 1] + nearest[:i] + nearest[i + 1 :]
-            example = unless_distant(
-                make_example(model, self.memory, text, order), model.biases.min_similarity
-            )
+            example = unless_distant(make_example(model, self.memory, text, order), model.biases.min_similarity)
             if draft is not None:
                 example = example._replace(start=without_unknown(model.vocabulary.encode(draft.strip())))
             attempts.append(_Attempt(example, order))
         return attempts
 
-    def _finish(self, request: _Request, attempt: _Attempt, decoded: Decoded) -> Translation:
+    def _finish(self, request: _Request, attempt: _Attempt, decoded: Decoded) -> tuple[float, Translation]:
+        """The result, after its promise among the edits of the sentence's other matches."""
         model, text, (example, nearest) = self.model, request.source.strip(), attempt
         assert model is not None
         written, flags = model.vocabulary.decode(decoded.tokens).strip(), list(decoded.flags)
         if self._plain:
-            written = literals.repair(text, written) if self.repair else written
+            if self.repair:
+                written, guesses = literals.repair(text, written, *(nearest[0][:2] if nearest else ()))
+                flags += guesses
             stored = [
                 request.draft or "",
                 *(match.target for match in nearest),
@@ -236,25 +220,15 @@ class Translator:
             ]
             flags += review.flags_for(text, written, stored, model.spelling)
         else:
-            ids = [
-                *example.source,
-                *decoded.tokens,
-                *model.vocabulary.encode(nearest[0].target if nearest else ""),
-            ]
+            ids = [*example.source, *decoded.tokens, *model.vocabulary.encode(nearest[0].target if nearest else "")]
             flags += ["blank"] * (not written) + ["unknown word"] * (PLACEHOLDER in ids)
+        promise = review.promise(decoded, nearest[0].score if nearest else 0.0, len(flags))
         if self.method == "neighbor-edit" and request.draft is None:
             flags += _distance(nearest) + ["match too long"] * bool(nearest and not example.similarities)
         trace = [edits_of(round, model.vocabulary) for round in decoded.rounds]
         neighbor = Neighbor(*nearest[0]) if nearest else None
-        return Translation(
-            request.source,
-            written,
-            neighbor,
-            decoded.iterations,
-            flags,
-            trace,
-            len(decoded.tokens) - 2,
-            decoded.passes,
+        return promise, Translation(
+            request.source, written, neighbor, decoded.iterations, flags, trace, len(decoded.tokens) - 2, decoded.passes
         )
 
 
@@ -273,9 +247,7 @@ def _method_and_model(
     stepwise = method == "autoregressive" or (method == "auto" and model is not None and editor is None)
     name, option = (model, "--model") if stepwise else (editor, "--editor")
     if name is None and (method in ("levenshtein", "autoregressive") or model is not None):
-        raise InweaveError(
-            f"the {method} method needs {option}: train one, or see bench/models in a clone of inweave"
-        )
+        raise InweaveError(f"the {method} method needs {option}: train one, or see bench/models in a clone of inweave")
     loaded = load_model(name or BUNDLED)
     if (loaded.recipe == "autoregressive") != stepwise:
         raise InweaveError(f"{name} is not a model for {option}: its recipe is {loaded.recipe}")

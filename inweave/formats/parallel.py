@@ -12,19 +12,7 @@ from inweave.formats.text import name_of, read_lines, read_text
 Pair = tuple[str, str]
 
 MAX_CHARACTERS = 100_000
-_UNREAD = {
-    ".tmx",
-    ".xlf",
-    ".xliff",
-    ".sdlxliff",
-    ".mqxliff",
-    ".po",
-    ".pot",
-    ".mo",
-    ".xlsx",
-    ".json",
-    ".jsonl",
-}
+_UNREAD = {".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".po", ".pot", ".mo", ".xlsx", ".json", ".jsonl"}
 
 
 def read_pairs(paths: Sequence[Path], src: str, tgt: str) -> list[Pair]:
@@ -42,26 +30,18 @@ def read_units(paths: Sequence[Path], src: str, tgt: str) -> list[Row]:
     aligned: set[Path] = set()
     for path in paths:
         if path.suffix.lower() in _UNREAD:
-            raise InweaveError(
-                f"{path}: {path.suffix} files are not read; give TSV, CSV or line-aligned files"
-            )
+            raise InweaveError(f"{path}: {path.suffix} files are not read; give TSV, CSV or line-aligned files")
         if path.suffix.lower() not in suffixes:
             units = _from_table(path, src, tgt)
         elif path.with_suffix("") not in aligned:
             aligned.add(path.with_suffix(""))
-            given = {
-                other.suffix.lower(): other
-                for other in paths
-                if other.with_suffix("") == path.with_suffix("")
-            }
+            given = {other.suffix.lower(): other for other in paths if other.with_suffix("") == path.with_suffix("")}
             units = _from_lines(*(given.get(suffix, path.with_suffix(suffix)) for suffix in suffixes))
         else:
             continue
         for unit in units:
             if max(map(len, unit.cells)) > MAX_CHARACTERS:
-                raise InweaveError(
-                    f"{name_of(path)}, line {unit.line}: longer than {MAX_CHARACTERS:,} characters"
-                )
+                raise InweaveError(f"{name_of(path)}, line {unit.line}: longer than {MAX_CHARACTERS:,} characters")
             found.append(unit)
     return found
 
@@ -87,14 +67,8 @@ def _from_table(path: Path, src: str, tgt: str) -> Iterator[Row]:
 
     def recognize(cells: list[str]) -> list[int] | None:
         # "de-DE", "German (Germany)" and "target_text" are known by their first word.
-        words = [
-            {cell, re.sub(r"[-_]\w{2,4}$|\s*\(.*\)$|[ _](text|sentence|segment)$", "", cell)}
-            for cell in cells
-        ]
-        columns = [
-            next((i for known in side for i, word in enumerate(words) if word & known), -1)
-            for side in headings
-        ]
+        words = [{cell, re.sub(r"[-_]\w{2,4}$|\s*\(.*\)$|[ _](text|sentence|segment)$", "", cell)} for cell in cells]
+        columns = [next((i for known in side for i, word in enumerate(words) if word & known), -1) for side in headings]
         return columns if -1 not in columns and columns[0] != columns[1] else None
 
     header = find_header(rows, recognize)
@@ -105,9 +79,7 @@ def _from_table(path: Path, src: str, tgt: str) -> Iterator[Row]:
     else:
         first = [cell.lower() for cell in rows[0].cells if cell] if rows else []
         if len(set(first)) > 1 and all(map(languages.is_code, first)):
-            raise InweaveError(
-                f"{name}, line {rows[0].line}: the columns are {', '.join(first)}, not {src} and {tgt}"
-            )
+            raise InweaveError(f"{name}, line {rows[0].line}: the columns are {', '.join(first)}, not {src} and {tgt}")
         used = sorted({i for row in rows for i, cell in enumerate(row.cells) if cell})
         columns = used if len(used) == 2 else [0, 1]
         width = columns[1] + 1

@@ -8,12 +8,7 @@ from inweave.errors import InweaveError
 from inweave.formats.table import find_header, read_table
 from inweave.formats.text import name_of, read_text
 
-_ENDS = [
-    ("left", "right"),
-    ("obs1", "obs2"),
-    ("sentence1", "sentence5"),
-    ("inputsentence1", "answerrightending"),
-]
+_ENDS = [("left", "right"), ("obs1", "obs2"), ("sentence1", "sentence5"), ("inputsentence1", "answerrightending")]
 _EXPECTED = "left and right, obs1 and obs2, or the columns of ROCStories or Story Cloze"
 
 
@@ -30,9 +25,7 @@ def read_stories(path: Path) -> list[Story]:
         raise InweaveError(f"{name}: no stories found")
     if text.lstrip()[0] in "{[" or path.suffix.lower() in (".jsonl", ".json"):
         records = [
-            (n, _object(line, f"{name}, line {n}"))
-            for n, line in enumerate(text.split("\n"), 1)
-            if line.strip()
+            (n, _object(line, f"{name}, line {n}")) for n, line in enumerate(text.split("\n"), 1) if line.strip()
         ]
     else:
         records = _table(text, name)
@@ -43,9 +36,7 @@ def _object(line: str, where: str) -> dict[str, Any]:
     try:
         record = json.loads(line)
     except (ValueError, RecursionError) as error:
-        raise InweaveError(
-            f"{where}: expected one JSON object a line ({getattr(error, 'msg', error)})"
-        ) from None
+        raise InweaveError(f"{where}: expected one JSON object a line ({getattr(error, 'msg', error)})") from None
     if not isinstance(record, dict):
         raise InweaveError(f"{where}: expected one JSON object a line")
     return {key.strip().lower(): value for key, value in record.items()}
@@ -53,18 +44,14 @@ def _object(line: str, where: str) -> dict[str, Any]:
 
 def _table(text: str, name: str) -> list[tuple[int, dict[str, Any]]]:
     rows = read_table(text, name)
-    header = find_header(
-        rows, lambda cells: cells if any(set(ends) <= set(cells) for ends in _ENDS) else None
-    )
+    header = find_header(rows, lambda cells: cells if any(set(ends) <= set(cells) for ends in _ENDS) else None)
     if header is None:
         raise InweaveError(f"{name}, line {rows[0].line if rows else 1}: no header with {_EXPECTED}")
     index, keys = header
     records = []
     for line, cells in rows[index + 1 :]:
         if any(cells[len(keys) :]):
-            raise InweaveError(
-                f"{name}, line {line}: more cells than the header; quote text that has the separator"
-            )
+            raise InweaveError(f"{name}, line {line}: more cells than the header; quote text that has the separator")
         if cells != rows[index].cells:
             records.append((line, dict(zip(keys, [*cells, *[""] * len(keys)], strict=False))))
     return records

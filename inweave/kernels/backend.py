@@ -68,9 +68,7 @@ def operation(*, differentiable: bool = False) -> Callable[[Callable[P, R]], Cal
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             if differentiable and torch.is_grad_enabled():
                 if _requested.get() not in (None, "reference"):
-                    raise InweaveError(
-                        f"the {_requested.get()} back end has no gradients: use torch.no_grad()"
-                    )
+                    raise InweaveError(f"the {_requested.get()} back end has no gradients: use torch.no_grad()")
                 return reference(*args, **kwargs)
             first = args[0] if args else kwargs[reference.__code__.co_varnames[0]]
             return implementation(backend_for(first.device))(*args, **kwargs)

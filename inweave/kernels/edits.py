@@ -24,9 +24,7 @@ def check_pair(state: Tensor, target: Tensor) -> None:
 
 def check_labels(tokens: Tensor, labels: Tensor, columns: int) -> None:
     if tokens.ndim != 2 or labels.shape != (len(tokens), columns):
-        raise InweaveError(
-            f"labels of shape {list(labels.shape)} do not fit tokens of shape {list(tokens.shape)}"
-        )
+        raise InweaveError(f"labels of shape {list(labels.shape)} do not fit tokens of shape {list(tokens.shape)}")
 
 
 @operation()
@@ -67,9 +65,7 @@ def delete_tokens(tokens: Tensor, delete: Tensor, pad: int = 1) -> Tensor:
 
 
 @operation()
-def insert_placeholders(
-    tokens: Tensor, counts: Tensor, width: int, placeholder: int = 3, pad: int = 1
-) -> Tensor:
+def insert_placeholders(tokens: Tensor, counts: Tensor, width: int, placeholder: int = 3, pad: int = 1) -> Tensor:
     """Put counts[b, i] >= 0 placeholders between tokens i and i + 1: [batch, width].
 
     `counts` is [batch, length - 1]; counts beside padding are ignored. What passes `width` is dropped.
@@ -78,7 +74,5 @@ def insert_placeholders(
     real = tokens != pad
     places = (F.pad(counts * real[:, 1:], (1, 0)) + 1).cumsum(1) - 1
     total = ((places + 1) * real).amax(1, keepdim=True)
-    out = torch.where(torch.arange(width + 1, device=tokens.device) < total, placeholder, pad).to(
-        tokens.dtype
-    )
+    out = torch.where(torch.arange(width + 1, device=tokens.device) < total, placeholder, pad).to(tokens.dtype)
     return out.scatter(1, places.clamp(max=width), tokens)[:, :width].contiguous()

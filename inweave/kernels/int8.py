@@ -50,6 +50,4 @@ class Int8Weight:
 
     def dequantize(self) -> Tensor:
         codes = torch.from_numpy(self.codes).transpose(1, 2).reshape(len(self.scales), -1)
-        return ((codes.float() - 128) * torch.from_numpy(self.scales)[:, None])[
-            : self.shape[0], : self.shape[1]
-        ]
+        return ((codes.float() - 128) * torch.from_numpy(self.scales)[:, None])[: self.shape[0], : self.shape[1]]

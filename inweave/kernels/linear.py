@@ -9,12 +9,7 @@ from torch import Tensor
 from inweave.kernels.backend import operation
 from inweave.kernels.int8 import Int8Weight
 
-ACTIVATIONS = {
-    None: lambda x: x,
-    "relu": F.relu,
-    "gelu": F.gelu,
-    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
-}
+ACTIVATIONS = {None: lambda x: x, "relu": F.relu, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh")}
 
 
 class Norm(NamedTuple):

@@ -64,9 +64,7 @@ def point(
     pointed = torch.cat([copy @ copy_keys, *[translate @ translate_keys] * OFFERED], 2) * KEY**-0.5
     bonus = weights @ features + F.pad(pointed, (0, features.shape[2] - pointed.shape[2]))
 
-    bonus, cases, history, right = (
-        x.flatten(0, 1).index_select(0, places) for x in (bonus, cases, history, right)
-    )
+    bonus, cases, history, right = (x.flatten(0, 1).index_select(0, places) for x in (bonus, cases, history, right))
     sentence = rows[places // queries.shape[1]]
     tokens, origins = candidates.tokens[sentence], candidates.origins[sentence]
     thresholds = 1 << torch.arange(HISTORY, device=rows.device) * TOKEN_BITS
@@ -88,9 +86,7 @@ def choose_token(
     """
     rows, history, right = cursor[:3]
     places = torch.arange(len(rows), device=rows.device)
-    weights = point(queries[:, None], history[:, None], right[:, None], rows, candidates, places).weights(
-        logits
-    )
+    weights = point(queries[:, None], history[:, None], right[:, None], rows, candidates, places).weights(logits)
     mass = weights.sum(1)
     weights[:, EOS] *= closing
     weights[:, :EOS] = weights[:, PLACEHOLDER] = -1

@@ -57,11 +57,7 @@ class Replayer:
         return Replayer()  # recordings point at the original's weights
 
     def __call__(
-        self,
-        step: Callable[..., Tensor],
-        inputs: Sequence[Any],
-        resident: Tensor | None = None,
-        name: Hashable = None,
+        self, step: Callable[..., Tensor], inputs: Sequence[Any], resident: Tensor | None = None, name: Hashable = None
     ) -> Tensor:
         """Return step(*inputs), for inputs that are tensors or None.
 
@@ -70,11 +66,7 @@ class Replayer:
         """
         device = inputs[0].device
         backend = backend_for(device)
-        if (
-            torch.is_grad_enabled()
-            or _tape.get() is not None
-            or not (backend == "cpu" or device.type == "cuda")
-        ):
+        if torch.is_grad_enabled() or _tape.get() is not None or not (backend == "cpu" or device.type == "cuda"):
             return step(*inputs)
         place = None if resident is None else (resident.data_ptr(), resident.shape)
         key = (name, backend, place, *[x if x is None else x.shape for x in inputs])

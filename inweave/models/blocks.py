@@ -38,11 +38,7 @@ class Linear(nn.Module):
         del self.weight
 
     def forward(
-        self,
-        x: Tensor,
-        norm: LayerNorm | None = None,
-        activation: str | None = None,
-        residual: Tensor | None = None,
+        self, x: Tensor, norm: LayerNorm | None = None, activation: str | None = None, residual: Tensor | None = None
     ) -> Tensor:
         fused = None if norm is None else norm.fused
         return kernels.linear(x, self.packed or self.weight, self.bias, fused, activation, residual)
@@ -93,9 +89,7 @@ class SelfAttention(Sublayer):
         if cache is not None and slots is not None:
             kernels.cache_write(cache, projected, slots, rows)
             context = cache
-        return self.leave(
-            kernels.attention(projected, context, visible, self.shape.heads, self.shape.width, rows), x
-        )
+        return self.leave(kernels.attention(projected, context, visible, self.shape.heads, self.shape.width, rows), x)
 
 
 class CrossAttention(Sublayer):
@@ -184,9 +178,7 @@ class Stack(nn.Module):
         """Run x [batch, length, width] through the first `depth` layers and the final norm."""
         entries, slots, rows = cache or (None, None, None)
 
-        def step(
-            x: Tensor, visible: Tensor, slots: Tensor | None, rows: Tensor | None, *source: Any
-        ) -> Tensor:
+        def step(x: Tensor, visible: Tensor, slots: Tensor | None, rows: Tensor | None, *source: Any) -> Tensor:
             for index, layer in enumerate(islice(self.layers, depth)):
                 x = layer.attention(x, visible, None if entries is None else entries[index], slots, rows)
                 if source:
@@ -194,7 +186,7 @@ class Stack(nn.Module):
                 x = layer.feed_forward(x)
             return x if self.norm is None else self.norm(x)
 
-        inputs = x, visible, slots, rows, *(context or ())
+        inputs: Any = x, visible, slots, rows, *(context or ())
         size = x.numel() * len(self.layers)
         if context is not None and not torch.is_grad_enabled():
             size = max(size, context.projected.numel() // 4)

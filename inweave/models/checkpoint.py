@@ -55,9 +55,7 @@ class TranslationModel:
     def save(self, folder: Path) -> None:
         """Write one self-contained file, with the weights in float16."""
         assert isinstance(self.vocabulary, Subwords), "only models trained here are saved"
-        tensors = {
-            name: x.half() if x.is_floating_point() else x for name, x in own_tensors(self.network).items()
-        }
+        tensors = {name: x.half() if x.is_floating_point() else x for name, x in own_tensors(self.network).items()}
         tensors["subwords"] = torch.frombuffer(bytearray(self.vocabulary.model), dtype=torch.uint8)
         if self.spelling is not None:
             tensors["spelling"] = torch.from_numpy(self.spelling.hashes)
@@ -69,9 +67,7 @@ class TranslationModel:
         tensors, about = read_tensors(folder / FILE)
         sizes = about["architecture"]
         network = RECIPES[about["recipe"]](
-            Architecture(
-                **{**sizes, "encoder": Shape(**sizes["encoder"]), "decoder": Shape(**sizes["decoder"])}
-            )
+            Architecture(**{**sizes, "encoder": Shape(**sizes["encoder"]), "decoder": Shape(**sizes["decoder"])})
         )
         subwords = Subwords(tensors.pop("subwords").numpy().tobytes())
         restore(network, tensors)
@@ -106,9 +102,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
         with safe_open(path, "pt") as file:
             about = json.loads((file.metadata() or {})["inweave"])
             if about["version"] != VERSION:
-                raise InweaveError(
-                    f"{path}: model format {about['version']} is newer than this inweave; upgrade it"
-                )
+                raise InweaveError(f"{path}: model format {about['version']} is newer than this inweave; upgrade it")
             return {name: file.get_tensor(name) for name in file.keys()}, about  # noqa: SIM118 (not a dict)
     except (SafetensorError, KeyError, json.JSONDecodeError) as error:
         raise InweaveError(f"{path}: not a model of inweave's, or a damaged one ({error})") from None

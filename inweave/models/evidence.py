@@ -32,9 +32,7 @@ _pushed = njit(cache=True)(pushed)
 
 
 class Evidence(NamedTuple):
-    encoder: (
-        np.ndarray
-    )  # [3, batch, n]: the input and the neighbor's own tokens, their positions, their marks
+    encoder: np.ndarray  # [3, batch, n]: the input and the neighbor's own tokens, their positions, their marks
     input_width: int  # the columns of `encoder` that can hold input
     similarity: np.ndarray  # [batch], of the neighbor
     support: np.ndarray  # [batch, vocabulary, SUPPORTS]
@@ -43,13 +41,8 @@ class Evidence(NamedTuple):
 
 
 def gather_evidence(examples: Sequence[Example], tables: Tables) -> Evidence:
-    source, other = (
-        padded_array([e.source for e in examples]),
-        padded_array([e.neighbor_source for e in examples]),
-    )
-    similarities = np.array(
-        [[*e.similarities, *[0] * (HINTS - len(e.similarities))] for e in examples], np.float32
-    )
+    source, other = (padded_array([e.source for e in examples]), padded_array([e.neighbor_source for e in examples]))
+    similarities = np.array([[*e.similarities, *[0] * (HINTS - len(e.similarities))] for e in examples], np.float32)
     ours, theirs = word_ids(source, *tables[:2]), word_ids(other, *tables[:2])
     labels = [x.numpy() for x in edit_oracle(torch.from_numpy(theirs), torch.from_numpy(ours))]
     encoder = _align(source, other, ours, theirs, *labels, similarities[:, 0] >= RELATED)
@@ -73,11 +66,7 @@ def _align(
     for b in range(len(source)):
         size = (source[b] != PAD).sum()
         for i in range(size):
-            tokens[b, i], positions[b, i], marks[b, i] = (
-                source[b, i],
-                i,
-                MOVED if ours[b, i] in theirs[b] else NEW,
-            )
+            tokens[b, i], positions[b, i], marks[b, i] = (source[b, i], i, MOVED if ours[b, i] in theirs[b] else NEW)
         place, gap = 0, 0  # of the latest shared token
         marks[b, 0] = SHARED
         for j in range(1, (other[b] != PAD).sum()):
@@ -121,20 +110,11 @@ def _candidates(
             tokens[i], histories[i], history = token, history, _pushed(history, token)
             for rank in range(OFFERED):
                 c = (1 + rank) * width + i
-                tokens[c], origins[c], features[b, c, SUPPORTS] = (
-                    translations[token, rank],
-                    1,
-                    strengths[token, rank],
-                )
+                tokens[c], origins[c], features[b, c, SUPPORTS] = (translations[token, rank], 1, strengths[token, rank])
         history = 0
         for i, token in enumerate(hints[b]):
             c = first_hint + i
-            tokens[c], origins[c], histories[c], history = (
-                token,
-                2 + slots[b, i],
-                history,
-                _pushed(history, token),
-            )
+            tokens[c], origins[c], histories[c], history = (token, 2 + slots[b, i], history, _pushed(history, token))
             features[b, c, SUPPORTS + 1] = similarities[b, slots[b, i]]
         for c in range(total):
             own = support[b, tokens[c]]
@@ -149,9 +129,7 @@ def _candidates(
 
 
 @njit(cache=True)
-def state_features(
-    state: np.ndarray, rows: np.ndarray, support: np.ndarray, candidates: np.ndarray
-) -> np.ndarray:
+def state_features(state: np.ndarray, rows: np.ndarray, support: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """Each token's support, and which origins have it: at all, after its predecessor, before its successor."""
     features = np.zeros((*state.shape, STATE_FEATURES), np.float32)
     for b, row in enumerate(rows):

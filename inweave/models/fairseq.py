@@ -63,11 +63,7 @@ def _renamed(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     for name in list(ours):
         if found := re.fullmatch(r"(.*)\.(?:q_proj\.|in_proj_)(weight|bias)", name):
             block, kind = found.groups()
-            q, k, v = (
-                ours[name].chunk(3)
-                if "in_proj" in name
-                else (ours[f"{block}.{x}_proj.{kind}"] for x in "qkv")
-            )
+            q, k, v = ours[name].chunk(3) if "in_proj" in name else (ours[f"{block}.{x}_proj.{kind}"] for x in "qkv")
             crossing = block.endswith(".cross")
             ours[f"{block}.into.{kind}"] = q if crossing else torch.cat([q, k, v])
             if crossing:
@@ -86,17 +82,11 @@ def _architecture(settings: dict[str, Any], weights: dict[str, Tensor], editing:
         hidden, width = weights[f"{side}.layers.0.feed_forward.into.weight"].shape
         activation = _ACTIVATIONS[settings.get("activation_fn") or "relu"]
         return Shape(
-            width,
-            hidden,
-            int(setting(side, "attention_heads")),
-            activation,
-            bool(setting(side, "normalize_before")),
+            width, hidden, int(setting(side, "attention_heads")), activation, bool(setting(side, "normalize_before"))
         )
 
     def depth(side: str) -> int:
-        return sum(
-            bool(re.fullmatch(rf"{side}\.layers\.\d+\.feed_forward\.into\.weight", name)) for name in weights
-        )
+        return sum(bool(re.fullmatch(rf"{side}\.layers\.\d+\.feed_forward\.into\.weight", name)) for name in weights)
 
     exits = [min(int(n), depth("decoder")) for n in str(settings.get("early_exit", "6,6,6")).split(",")]
     tables = [len(tensor) for name, tensor in weights.items() if name.endswith(".positions")]
@@ -110,10 +100,7 @@ def _architecture(settings: dict[str, Any], weights: dict[str, Tensor], editing:
         source_vocabulary=len(weights["source_embedding.weight"]),
         learned_positions=bool(tables),
         scale_embeddings=not settings.get("no_scale_embedding"),
-        embedding_norms=(
-            "source_embedding.norm.weight" in weights,
-            "embedding.norm.weight" in weights and not editing,
-        ),
+        embedding_norms=("source_embedding.norm.weight" in weights, "embedding.norm.weight" in weights and not editing),
         exits=(exits[0], exits[1], exits[2]),
         own_stacks=(
             any(n.startswith("stacks.0.layers") for n in weights),
@@ -126,39 +113,25 @@ def load(path: Path) -> TranslationModel:
     """The dictionary is dict.txt, or dict.SRC.txt and dict.TGT.txt, beside the checkpoint."""
     content = read_pickled(path)
     try:
-        sections = (
-            [content["cfg"][key] for key in ("task", "model")] if content.get("cfg") else [content["args"]]
-        )
-        settings = {
-            key: value for s in sections for key, value in (s if isinstance(s, dict) else vars(s)).items()
-        }
+        sections = [content["cfg"][key] for key in ("task", "model")] if content.get("cfg") else [content["args"]]
+        settings = {key: value for s in sections for key, value in (s if isinstance(s, dict) else vars(s)).items()}
         weights, kind = _renamed(content["model"]), str(settings.get("arch") or settings.get("_name"))
         editing = "delete.weight" in weights
-        unusual = [
-            key for key in ("no_token_positional_embeddings", "cross_self_attention") if settings.get(key)
-        ]
+        unusual = [key for key in ("no_token_positional_embeddings", "cross_self_attention") if settings.get(key)]
         if unusual or not (editing or kind.startswith("transformer")):
             raise InweaveError(f"{path}: fairseq's {[*unusual, kind][0]} is not supported")
         architecture = _architecture(settings, weights, editing)
     except (KeyError, TypeError, AttributeError, IndexError) as error:
-        raise InweaveError(
-            f"{path}: not a fairseq Transformer or Levenshtein Transformer ({error!r})"
-        ) from None
+        raise InweaveError(f"{path}: not a fairseq Transformer or Levenshtein Transformer ({error!r})") from None
     recipe = "levenshtein" if editing else "autoregressive"
     network = RECIPES[recipe](architecture)
     restore(
         network,
-        {
-            name: x[: architecture.max_length] if name.endswith(".positions") else x
-            for name, x in weights.items()
-        },
+        {name: x[: architecture.max_length] if name.endswith(".positions") else x for name, x in weights.items()},
     )
 
     dictionaries = []
-    for side, size in (
-        ("target_lang", architecture.vocabulary),
-        ("source_lang", architecture.source_vocabulary),
-    ):
+    for side, size in (("target_lang", architecture.vocabulary), ("source_lang", architecture.source_vocabulary)):
         own = path.parent / f"dict.{settings.get(side)}.txt"
         file = own if own.is_file() else path.parent / "dict.txt"
         dictionaries.append(read_dictionary(file))

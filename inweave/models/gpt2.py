@@ -85,9 +85,7 @@ class GPT2(nn.Module):
             name = name.removeprefix("transformer.")
             for theirs, ours in _NAMES.items():
                 if re.match(theirs, name):
-                    weights[re.sub(theirs, ours, name)] = (
-                        tensor.T if ".c_" in name and tensor.ndim == 2 else tensor
-                    )
+                    weights[re.sub(theirs, ours, name)] = tensor.T if ".c_" in name and tensor.ndim == 2 else tensor
         if "tokens" in weights:
             tied = config.get("tie_word_embeddings", True) or "head.weight" not in weights
             weights["head.weight"] = weights["tokens" if tied else "head.weight"][:vocabulary]

@@ -68,9 +68,7 @@ class Pretrained:
         if single := self.find("model.safetensors"):
             paths = [single]
         elif index := self.json("model.safetensors.index.json"):
-            paths = [
-                path for shard in sorted(set(index["weight_map"].values())) if (path := self.find(shard))
-            ]
+            paths = [path for shard in sorted(set(index["weight_map"].values())) if (path := self.find(shard))]
         elif pickled := self.find("pytorch_model.bin"):
             yield from read_pickled(pickled).items()
             return

@@ -37,9 +37,7 @@ class Lexicon(nn.Module):
 
     @cached_property
     def tables(self) -> Tables:
-        return Tables(
-            *(x.cpu().numpy() for x in (self.starts, self.ends, self.translations, self.strengths.float()))
-        )
+        return Tables(*(x.cpu().numpy() for x in (self.starts, self.ends, self.translations, self.strengths.float())))
 
     def word_starts(self, tokens: Tensor) -> Tensor:
         return torch.from_numpy(word_starts(host(tokens), *self.tables[:2])).to(tokens.device)

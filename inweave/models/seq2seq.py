@@ -48,9 +48,7 @@ class Embedding(nn.Module):
         self.weight = nn.Parameter(torch.empty(size, width))
         self.scale = math.sqrt(width) if architecture.scale_embeddings else 1.0
         self.norm = LayerNorm(width) if normed else None
-        self.register_buffer(
-            "positions", sinusoids(architecture.max_length, width), architecture.learned_positions
-        )
+        self.register_buffer("positions", sinusoids(architecture.max_length, width), architecture.learned_positions)
 
     def forward(self, tokens: Tensor, positions: Tensor | None = None) -> Tensor:
         positions = places(tokens) if positions is None else positions
@@ -108,9 +106,7 @@ class Levenshtein(Seq2Seq):
         self.insert = Linear(2 * a.decoder.width, MAX_INSERTIONS + 1, bias=False)
         exits = a.exits or (a.decoder_layers,) * 3
         own = zip(exits[:2], a.own_stacks, strict=True)
-        self.stacks = nn.ModuleDict(
-            {str(i): Stack(a.decoder, n, cross=True) for i, (n, has) in enumerate(own) if has}
-        )
+        self.stacks = nn.ModuleDict({str(i): Stack(a.decoder, n, cross=True) for i, (n, has) in enumerate(own) if has})
         # The stack and depth that deleting, inserting and filling each read.
         self.routes = [(str(i) if str(i) in self.stacks else "", depth) for i, depth in enumerate(exits)]
 

@@ -40,10 +40,7 @@ class Cursor(NamedTuple):
 
     def lookups(self, max_length: int) -> tuple[Any, ...]:
         """What `embed_cursor` takes."""
-        position, earlier = (
-            self.gap + self.offset,
-            self.history >> (LATEST - TOKEN_BITS) & (1 << TOKEN_BITS) - 1,
-        )
+        position, earlier = (self.gap + self.offset, self.history >> (LATEST - TOKEN_BITS) & (1 << TOKEN_BITS) - 1)
         limit = min if isinstance(position, int) else torch.clamp_max
         return (
             self.history >> LATEST,
@@ -82,20 +79,14 @@ class SpanEditor(Seq2Seq):
         tokens, positions, marks = self._tensor(evidence.encoder)
         band = self._tensor((evidence.similarity * _BANDS).astype(np.int64)[:, None] * 4)
         visible = lengths(tokens)
-        states = self.encoder(
-            self._plus(self.embedding(tokens, positions), self.mark_embedding, band + marks), visible
-        )
+        states = self.encoder(self._plus(self.embedding(tokens, positions), self.mark_embedding, band + marks), visible)
         tokens, origins, histories = self._tensor(evidence.candidates)
         keys = self.keys(states[:, : evidence.input_width])
-        candidates = Candidates(
-            tokens, origins, histories, self._tensor(evidence.features), keys, self.reliance
-        )
+        candidates = Candidates(tokens, origins, histories, self._tensor(evidence.features), keys, self.reliance)
         return Encoded(evidence, self.decoder.read(states, visible), candidates)
 
     def embed_state(self, state: Tensor, encoded: Encoded, rows: Tensor) -> Tensor:
-        features = ev.state_features(
-            host(state), host(rows), encoded.evidence.support, encoded.evidence.candidates
-        )
+        features = ev.state_features(host(state), host(rows), encoded.evidence.support, encoded.evidence.candidates)
         return self.state_input(self._tensor(features), residual=self.embedding(state))
 
     def embed_cursor(self, lookups: Tensor) -> Tensor:

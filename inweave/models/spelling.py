@@ -29,9 +29,7 @@ class Spelling:
 
     @classmethod
     def of(cls, texts: Iterable[str], earlier: "Spelling | None" = None) -> "Spelling":
-        hashes = {_hash(word) for text in texts for word in spelled(text)} | (
-            earlier._known if earlier else set()
-        )
+        hashes = {_hash(word) for text in texts for word in spelled(text)} | (earlier._known if earlier else set())
         return cls(np.array(sorted(hashes), np.int32))
 
     def accepts(self, word: str, also: Container[str]) -> bool:

@@ -10,12 +10,7 @@ HINTS = NEAREST + GLOSSES
 
 
 def find_nearest(
-    memory: Memory,
-    text: str,
-    k: int,
-    retriever: str,
-    reference: str | None = None,
-    without: str | None = None,
+    memory: Memory, text: str, k: int, retriever: str, reference: str | None = None, without: str | None = None
 ) -> list[Match]:
     """The retriever's best k, each scored by its source's edit similarity to the text.
 
@@ -32,9 +27,7 @@ def find_nearest(
     return [match._replace(score=edit_similarity(query, words(match.source))) for match in matches]
 
 
-def find_hints(
-    memory: Memory, text: str, nearest: Sequence[Match], without: str | None = None
-) -> list[Match | None]:
+def find_hints(memory: Memory, text: str, nearest: Sequence[Match], without: str | None = None) -> list[Match | None]:
     """HINTS places: the first of `nearest`, then the best match for the words not yet seen, and so on."""
     if not nearest:
         return []

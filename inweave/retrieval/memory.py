@@ -37,9 +37,7 @@ class Match(NamedTuple):
 
 def check_retriever(name: str) -> str:
     if name not in RETRIEVERS and not name.startswith("sentvec:"):
-        raise InweaveError(
-            f"unknown retriever {name!r}: choose from {', '.join(RETRIEVERS)} or sentvec:MODEL"
-        )
+        raise InweaveError(f"unknown retriever {name!r}: choose from {', '.join(RETRIEVERS)} or sentvec:MODEL")
     return name
 
 
@@ -102,9 +100,7 @@ class Memory:
         groups = {"source": self._sources.arrays, "target": self._targets.arrays, "tfidf": self._index.arrays}
         with _lock(folder):
             remove_partials(folder / store.FILE)
-            store.write(
-                folder / store.FILE, groups, {"src": self.src, "tgt": self.tgt, "skipped": self.skipped}
-            )
+            store.write(folder / store.FILE, groups, {"src": self.src, "tgt": self.tgt, "skipped": self.skipped})
 
     def extended(self, pairs: Iterable[Pair]) -> "Memory":
         """A new memory with these pairs added."""

@@ -18,9 +18,7 @@ Groups = dict[str, dict[str, np.ndarray]]
 
 
 def write(path: Path, groups: Groups, description: dict[str, Any]) -> None:
-    arrays = {
-        f"{group}.{name}": array for group, members in groups.items() for name, array in members.items()
-    }
+    arrays = {f"{group}.{name}": array for group, members in groups.items() for name, array in members.items()}
     with atomic_write(path) as file:
         file.write(save(arrays, {"inweave": json.dumps({"version": VERSION, **description})}))
 

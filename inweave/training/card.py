@@ -8,19 +8,11 @@ from inweave.files import atomic_write
 from inweave.models.checkpoint import TranslationModel
 from inweave.training.tuning import Score
 
-_METHODS = {
-    "levenshtein": "--method levenshtein --editor",
-    "autoregressive": "--method autoregressive --model",
-}
+_METHODS = {"levenshtein": "--method levenshtein --editor", "autoregressive": "--method autoregressive --model"}
 
 
 def write_card(
-    folder: Path,
-    model: TranslationModel,
-    pairs: int,
-    progress: dict[str, Any],
-    score: Score,
-    command: str | None,
+    folder: Path, model: TranslationModel, pairs: int, progress: dict[str, Any], score: Score, command: str | None
 ) -> None:
     a = model.network.architecture
     parameters = sum(weight.numel() for weight in model.network.parameters())

@@ -46,9 +46,7 @@ def prepare(
         if max(len(encode(source)), len(encode(target))) <= model.network.architecture.max_length:
             reference = target if training and settings.oracle_query else None
             nearest = (
-                find_nearest(memory, source, wanted, settings.retriever, reference, without=source)
-                if wanted
-                else []
+                find_nearest(memory, source, wanted, settings.retriever, reference, without=source) if wanted else []
             )
             corpus.examples.append(make_example(model, memory, source, nearest, source, encode))
             corpus.targets.append(encode(target))

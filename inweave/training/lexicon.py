@@ -14,9 +14,7 @@ _PASSES = 4
 _TENSION, _UNALIGNED = 2.0, 0.08
 
 
-def fill_lexicon(
-    lexicon: Lexicon, subwords: Subwords, sources: Sequence[Ids], targets: Sequence[Ids]
-) -> None:
+def fill_lexicon(lexicon: Lexicon, subwords: Subwords, sources: Sequence[Ids], targets: Sequence[Ids]) -> None:
     sides = _flatten(sources), _flatten(targets)
     forward = _translation_table(*sides[0], *sides[1], len(subwords))
     forward *= np.sqrt(_translation_table(*sides[1], *sides[0], len(subwords)).T)

@@ -76,16 +76,9 @@ class Trainer:
     micro-batches reach the gradient that one process would.
     """
 
-    def __init__(
-        self, model: TranslationModel, corpus: Corpus, settings: Settings, dtype: torch.dtype
-    ) -> None:
+    def __init__(self, model: TranslationModel, corpus: Corpus, settings: Settings, dtype: torch.dtype) -> None:
         _keep_freed_memory()
-        self._network, self._corpus, self._settings, self._dtype = (
-            model.network.train(),
-            corpus,
-            settings,
-            dtype,
-        )
+        self._network, self._corpus, self._settings, self._dtype = (model.network.train(), corpus, settings, dtype)
         objectives: dict[str, Callable[..., Tensor]] = {
             "improved": span_loss,
             "paper": functools.partial(losses.paper_loss, alpha=settings.alpha),
@@ -97,9 +90,7 @@ class Trainer:
         self._optimizer = Optimizer(self._network, settings.muon, settings.weight_decay, dtype)
         weights = list(self._network.parameters())
         self.gradient = torch.zeros(sum(weight.numel() for weight in weights), device=self._network.device)
-        for weight, part in zip(
-            weights, self.gradient.split([weight.numel() for weight in weights]), strict=True
-        ):
+        for weight, part in zip(weights, self.gradient.split([weight.numel() for weight in weights]), strict=True):
             weight.grad = part.view_as(weight)
         self._micro = max(math.ceil(settings.batch_tokens / settings.micro_tokens), rank_and_world()[1])
         self.steps = settings.steps
@@ -113,9 +104,7 @@ class Trainer:
 
     def run(self, first: int = 0) -> Iterator[tuple[int, float, int]]:
         """Take the steps from `first`, yielding after each the number done, the loss and the target tokens."""
-        stream = batches(
-            self._corpus, math.ceil(self._settings.batch_tokens / self._micro), self._settings.seed
-        )
+        stream = batches(self._corpus, math.ceil(self._settings.batch_tokens / self._micro), self._settings.seed)
         stream = islice(stream, first * self._micro, None)
         for step in range(first, self.steps):
             groups = list(islice(stream, self._micro))

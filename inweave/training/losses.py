@@ -44,9 +44,7 @@ def _deletion(network: Levenshtein, contexts: dict, state: Tensor, target: Tenso
     return loss, wrong | ((logits[..., 1] > logits[..., 0]) & (state > EOS))
 
 
-def _insertion(
-    network: Levenshtein, contexts: dict, state: Tensor, target: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
+def _insertion(network: Levenshtein, contexts: dict, state: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The loss for growing a subsequence into the target, the placeholders' mask and their states."""
     state = trimmed(state)
     _, counts = kernels.edit_oracle(state, target)
@@ -69,9 +67,7 @@ def levenshtein_loss(network: Levenshtein, examples: Sequence[Example], target: 
     return loss + _deletion(network, contexts, filled, target)[0]
 
 
-def paper_loss(
-    network: Levenshtein, examples: Sequence[Example], target: Tensor, alpha: float = 0.5
-) -> Tensor:
+def paper_loss(network: Levenshtein, examples: Sequence[Example], target: Tensor, alpha: float = 0.5) -> Tensor:
     """NeighborEdit's policies: delete from the neighbor; insert into what is left, or into a thinned target."""
     contexts = network.encode(examples)
     neighbor = padded([example.start for example in examples], target.device)

@@ -76,15 +76,11 @@ def train(
         progress = Progress(_digest(memory, dev, settings, init))
         saved = _earlier(output, progress) if leader else None
         model = new_model(memory, settings) if init is None else _continued(init, memory)
-        corpus = prepare(
-            model, memory, track(memory, len(memory), "Finding neighbors"), settings, training=True
-        )
+        corpus = prepare(model, memory, track(memory, len(memory), "Finding neighbors"), settings, training=True)
         judge = Judge(model, prepare(model, memory, dev, settings, training=False))
         if init is None and isinstance(model.network, SpanEditor):
             assert isinstance(model.vocabulary, Subwords)
-            fill_lexicon(
-                model.network.lexicon, model.vocabulary, [e.source for e in corpus.examples], corpus.targets
-            )
+            fill_lexicon(model.network.lexicon, model.vocabulary, [e.source for e in corpus.examples], corpus.targets)
         model.network.to(place)
         trainer = Trainer(model, corpus, settings, dtype)
         gc.freeze()  # or every collection walks the whole corpus
@@ -111,9 +107,7 @@ def train(
             if init is not None:  # so that adapting never leaves a worse model
                 report(f"before training: {evaluate()}")
         losses, last_save, clock = [], time.monotonic(), time.monotonic()
-        for step, loss, tokens in track(
-            trainer.run(progress.step), trainer.steps - progress.step, "Training"
-        ):
+        for step, loss, tokens in track(trainer.run(progress.step), trainer.steps - progress.step, "Training"):
             progress.step, progress.tokens = step, progress.tokens + tokens
             progress.seconds += time.monotonic() - clock
             losses.append(loss)

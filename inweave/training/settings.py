@@ -52,7 +52,7 @@ class Settings:
             raise InweaveError(f"unknown preset {name!r}: choose from {', '.join(PRESETS)}")
         changes = {key: value for key, value in changes.items() if value is not None}
         base = replace(PRESETS[name], rate=PRESETS[name].rate / 4, epochs=4) if adapting else PRESETS[name]
-        return replace(base, **{"epochs": None if "steps" in changes else base.epochs} | changes)
+        return replace(base, **changes, epochs=None if "steps" in changes else base.epochs)
 
     def rate_at(self, step: int, steps: int) -> float:
         rising = (step + 1) / min(self.warmup, math.ceil(steps / 4))
@@ -61,9 +61,7 @@ class Settings:
 
 PRESETS = {
     "small": Settings(),
-    "tiny": Settings(
-        shape=Shape(64, 128, 2), layers=1, vocabulary=1000, steps=300, batch_tokens=1000, rate=6e-3
-    ),
+    "tiny": Settings(shape=Shape(64, 128, 2), layers=1, vocabulary=1000, steps=300, batch_tokens=1000, rate=6e-3),
     # The paper gives the size, the steps and the batch. The rest is fairseq's Levenshtein Transformer recipe.
     "paper": Settings(
         recipe="paper",

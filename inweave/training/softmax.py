@@ -25,9 +25,7 @@ class _Picked(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
         hidden, weight, picks = context.saved_tensors
         for_hidden, for_weight = [], torch.zeros_like(weight, dtype=torch.float32)
-        for x, wanted, g in zip(
-            *(tensor.split(_block(hidden)) for tensor in (hidden, picks, gradient)), strict=True
-        ):
+        for x, wanted, g in zip(*(tensor.split(_block(hidden)) for tensor in (hidden, picks, gradient)), strict=True):
             for_logits = (x @ weight.T).softmax(1).float().mul_(-g.sum(1, keepdim=True))
             for_logits = for_logits.scatter_add_(1, wanted, g).to(x.dtype)
             for_hidden.append(for_logits @ weight)

@@ -18,10 +18,7 @@ from inweave.training.softmax import picked_log_softmax
 MIN_SIMILARITY = 0.3  # below it the neighbor is only a hint, and the sentence is learned from nothing
 # Shares of sentences whose insertions are learned on nothing, and on the target with a few spans cut out.
 FROM_NOTHING, FROM_TARGET = 0.12, 0.12
-NO_HINTS, ONE_HINT = (
-    0.03,
-    0.09,
-)  # shares that see nothing of the memory, or only the neighbor, as with a small one
+NO_HINTS, ONE_HINT = (0.03, 0.09)  # shares that see nothing of the memory, or only the neighbor, as with a small one
 OWN_OUTPUT = 0.15  # share on which deletion is also learned from the model's own writing
 
 
@@ -124,9 +121,7 @@ def insertion(network: SpanEditor, encoded: Encoded, state: Tensor, target: Tens
 
     openings = network.openings(hidden[:, : state.shape[1]], state)
     allowed = openings.isfinite()
-    loss = F.binary_cross_entropy_with_logits(
-        openings[allowed], (counts > 0)[allowed].float(), reduction="sum"
-    )
+    loss = F.binary_cross_entropy_with_logits(openings[allowed], (counts > 0)[allowed].float(), reduction="sum")
     real = (~in_state & (turn < never)).flatten().nonzero()[:, 0]
     pointed = point(network.queries(hidden), cursor.history, cursor.right, rows, encoded.candidates, real)
     where = rows[:, None] * target.shape[1] + column + 1
@@ -149,9 +144,7 @@ def span_loss(network: SpanEditor, examples: Sequence[Example], target: Tensor) 
     start = padded([example.start for example in examples], device)
     draws = torch.rand(len(target), device=device)
     state = torch.where(
-        (draws < FROM_TARGET)[:, None],
-        _with_holes(network, target),
-        kernels.delete_tokens(target, target > EOS),
+        (draws < FROM_TARGET)[:, None], _with_holes(network, target), kernels.delete_tokens(target, target > EOS)
     )
     loss = torch.zeros((), device=device)
     # An overlong neighbor would pad the whole batch; its sentence is learned from nothing instead.
@@ -166,7 +159,5 @@ def span_loss(network: SpanEditor, examples: Sequence[Example], target: Tensor) 
     loss = loss + opening - written.log_probabilities(network).sum()
     rows = torch.arange(int(len(target) * OWN_OUTPUT + torch.rand(())), device=device)
     if len(rows):
-        loss = (
-            loss + _deletion(network, encoded, rows, written.guessed(network, target[rows]), target[rows])[0]
-        )
+        loss = loss + _deletion(network, encoded, rows, written.guessed(network, target[rows]), target[rows])[0]
     return loss / lengths(target).sum()

@@ -49,9 +49,7 @@ class Judge:
 
     def score(self, model: TranslationModel) -> Score:
         """Of a model that `frozen` made."""
-        results = decode(
-            model, [unless_distant(example, model.biases.min_similarity) for example in self._examples]
-        )
+        results = decode(model, [unless_distant(example, model.biases.min_similarity) for example in self._examples])
         texts = [model.vocabulary.decode(result.tokens) for result in results]
         bleu, chrf = (metric.corpus_score(texts, None).score for metric in self._metrics)
         return Score(bleu, chrf, sum(result.iterations for result in results) / len(results))
@@ -74,9 +72,7 @@ class Judge:
                     model.biases, best = moved, score
                 if model.biases != origin:
                     break
-            report(
-                f"{name} = {getattr(model.biases, name):g}: dev BLEU {best.bleu:.1f}, chrF {best.chrf:.1f}"
-            )
+            report(f"{name} = {getattr(model.biases, name):g}: dev BLEU {best.bleu:.1f}, chrF {best.chrf:.1f}")
         return best
 
 

@@ -75,8 +75,13 @@ def test_cold_energy_and_gradient(ours, theirs, reverse):
             q = torch.stack([(r[t] - (1e4 * r[t + 1].softmax(0) if t < 9 else 0)).softmax(0) for t in range(10)])
             total += 0.2 * -(q * log_chances).sum(1).mean()
         sharp = chain.detach() / 0.3 + (chain - chain.detach())
-        total += 0.5 * F.cross_entropy(run(table[LEFT[-1:]], sharp.softmax(1) @ table, table[FUTURE])[10:-1], torch.tensor(FUTURE))
-        hits, gumbel = log_chances[:, WORDS].clamp(min=-20), -torch.empty(16, 10, 2).exponential_(generator=noise).log()[3]
+        total += 0.5 * F.cross_entropy(
+            run(table[LEFT[-1:]], sharp.softmax(1) @ table, table[FUTURE])[10:-1], torch.tensor(FUTURE)
+        )
+        hits, gumbel = (
+            log_chances[:, WORDS].clamp(min=-20),
+            -torch.empty(16, 10, 2).exponential_(generator=noise).log()[3],
+        )
         total += 0.025 * -((hits + gumbel).softmax(0) * hits).sum(0).mean()
 
         actual = energy(y)[3]
@@ -85,7 +90,8 @@ def test_cold_energy_and_gradient(ours, theirs, reverse):
 
 
 def test_keywords():
-    assert keywords("Emily quickly gave the Boston family two cakes, and didn't eat.") == "Emily gave Boston family two cakes eat".split()  # noqa: SIM905
+    found = keywords("Emily quickly gave the Boston family two cakes, and didn't eat.")
+    assert found == ["Emily", "gave", "Boston", "family", "two", "cakes", "eat"]
 
 
 def test_cold_says_what_it_left_out(tiny_gpt2):

@@ -1,9 +1,9 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inweave.decoders.literals import find_literals, mismatches, repair, substitute
-from inweave.decoders.review import flags_for, pick
+from inweave.decoders.review import flags_for
 from inweave.models.spelling import Spelling
 
 
@@ -45,28 +45,34 @@ def test_substitution(text, source, target, expected):
         ("Use --force with {a}", "--all mit {b} nutzen", "--force mit {a} nutzen", []),
         ("%d of %s", "%s von %s", "%d von %s", []),
         ("Version 1.5", "Version 1,5", "Version 1,5", []),
-        ("☃ is cold", "ist kalt", "☃ ist kalt", []),
+        ("☃ is cold", "ist kalt", "☃ ist kalt", ["symbols guessed"]),
+        ("Load Linux 6 first", "Zuerst Linux laden", "Zuerst Linux 6 laden", ["numbers guessed"]),
         ("%s has %d", "%2$d hat %1$s", "%2$d hat %1$s", ["placeholders reordered"]),
         ("%s has %d", "%d hat %s", "%d hat %s", ["placeholders reordered"]),
-        ("Wait a while", "5 Minuten warten", "5 Minuten warten", ["numbers differ"]),
-        ("Hi {user}, %1$s owes {{total}}.", "Hallo {name}.", "Hallo {name}.", ["placeholders differ"]),
+        ("Wait a while", "Bitte 5 Minuten warten", "Bitte Minuten warten", ["numbers guessed"]),
+        ("Hi {user}, %1$s owes {{total}}.", "Hallo {name}.", "Hallo {user} %1$s {{total}}.", ["placeholders guessed"]),
         ("<b>Pay</b>", "</b>Zahlen<b>", "</b>Zahlen<b>", ["tags misnested"]),
     ],
 )
 def test_repair_or_flag(text, output, repaired, flags):
-    assert repair(text, output) == repaired
-    assert mismatches(text, repaired) == flags
+    written, guesses = repair(text, output)
+    assert (written, guesses + mismatches(text, written)) == (repaired, flags)
+
+
+def test_a_translators_own_number_stays_but_is_flagged():
+    assert repair("Wait two days", "2 Tage warten", "Wait two hours", "2 Stunden warten") == ("2 Tage warten", [])
+    assert mismatches("Wait two days", "2 Tage warten") == ["numbers differ"]
 
 
 sentences = st.lists(st.sampled_from(["Wort", "12", "7", "%s", "%d", "{a}", "--all", "-x", "<br>", "☃"]), max_size=6)
 
 
+@settings(max_examples=300)
 @given(sentences, sentences)
-def test_an_unflagged_output_has_exactly_the_inputs_literals(text, output):
-    repaired = repair(" ".join(text), " ".join(output))
-    if not mismatches(" ".join(text), repaired):
-        assert sorted(x for x in repaired.split() if x != "Wort") == sorted(x for x in text if x != "Wort")
-    assert repaired.count("Wort") == output.count("Wort")
+def test_a_repaired_output_has_exactly_the_inputs_literals(text, output):
+    repaired = repair(" ".join(text), " ".join(["Wort", *output]))[0].split()
+    assert sorted(x for x in repaired if x != "Wort") == sorted(x for x in text if x != "Wort")
+    assert repaired.count("Wort") == output.count("Wort") + 1
 
 
 @pytest.mark.parametrize(
@@ -82,9 +88,3 @@ def test_an_unflagged_output_has_exactly_the_inputs_literals(text, output):
 def test_word_flags(text, flags):
     spelling = Spelling.of(["Die Datei wurde kopiert", "Sicherung"])
     assert flags_for("The Zorblax file", text, ["alle, die die Regel kennen"], spelling) == flags
-
-
-def test_the_pick_follows_agreement_and_avoids_faults():
-    assert pick(["Datei öffnen", "Ordner löschen", "Ordner löschen", "Ordner löschen"], [0] * 4) == 1
-    assert pick(["Datei 7 öffnen", "Datei 8 öffnen"], [0, 0]) == 0
-    assert pick(["Datei 7 öffnen", "Datei 8 öffnen"], [1, 0]) == 1

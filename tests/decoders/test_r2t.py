@@ -14,7 +14,7 @@ from inweave.formats.stories import read_stories
 from inweave.kernels import use_backend
 from inweave.models.hub import Pretrained
 
-A, B = ("Tom left his umbrella.", "He was soaked."), ("The kitten climbed to the top of the oak tree.", "Help came.")
+A, B = (("Tom left his umbrella.", "He was soaked."), ("The kitten climbed to the top of the oak tree.", "Help came."))
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,9 @@ def test_batches_and_reuse_change_nothing(tiny_gpt2, precision):
 
 @pytest.mark.parametrize("backend", ["cpu", "triton"])
 def test_kernels_and_replay_write_what_the_reference_does(tiny_gpt2, backend):
-    infiller = Infiller.from_pretrained(tiny_gpt2, device="cpu" if backend == "cpu" else "auto", precision="float32", tries=1)
+    infiller = Infiller.from_pretrained(
+        tiny_gpt2, device="cpu" if backend == "cpu" else "auto", precision="float32", tries=1
+    )
     for story in (A, B, A) if backend == "cpu" or torch.cuda.is_available() else [("Tom", "He")]:
         with use_backend("reference"):
             expected = infiller.infill(*story)

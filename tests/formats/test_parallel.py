@@ -45,7 +45,9 @@ cells = st.text('ab ,;"\t\nü', min_size=1, max_size=8).map(lambda text: f"x{tex
 @given(st.lists(st.tuples(cells, cells), min_size=1, max_size=5), st.sampled_from(",;\t"), st.booleans())
 def test_what_the_csv_module_writes_reads_back(tmp_path, pairs, separator, quote_all):
     with (tmp_path / "pairs.csv").open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL).writerows([("en", "de"), *pairs])
+        csv.writer(file, delimiter=separator, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL).writerows(
+            [("en", "de"), *pairs]
+        )
     assert read_pairs([tmp_path / "pairs.csv"], "en", "de") == pairs
 
 

@@ -11,7 +11,10 @@ from inweave.formats.stories import read_stories
         ('{"obs1": "A, a.", "obs2": "E.", "hyp1": "x", "hyp2": "y", "label": "2"}', ["y"]),
         ("My stories\n\nRIGHT\tLeft\nE.\tA, a.\n", []),
         ("left;right\r\nA, a.;E.\r\n;\r\n", []),
-        ('storyid,storytitle,sentence1,sentence2,sentence3,sentence4,sentence5\n1,,"A, a.",B.,C.,D.,E.\n', ["B. C. D."]),
+        (
+            'storyid,storytitle,sentence1,sentence2,sentence3,sentence4,sentence5\n1,,"A, a.",B.,C.,D.,E.\n',
+            ["B. C. D."],
+        ),
         (
             "InputSentence1,InputSentence2,InputSentence3,InputSentence4,RandomFifthSentenceQuiz1,"
             'RandomFifthSentenceQuiz2,AnswerRightEnding\n"A, a.",B.,C.,D.,Wrong.,E.,2\n',

@@ -66,15 +66,8 @@ def resources(source, options, capability):
         usage = subprocess.check_output(
             [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", file.name], text=True
         )
-    registers, stack, local = (
-        int(re.search(rf"\b{name}:(\d+)", usage)[1]) for name in ("REG", "STACK", "LOCAL")
-    )
-    return {
-        "sm": capability,
-        "registers": registers,
-        "spilled": stack + local,
-        "shared": compiled.metadata.shared,
-    }
+    registers, stack, local = (int(re.search(rf"\b{name}:(\d+)", usage)[1]) for name in ("REG", "STACK", "LOCAL"))
+    return {"sm": capability, "registers": registers, "spilled": stack + local, "shared": compiled.metadata.shared}
 
 
 if __name__ == "__main__":

@@ -10,50 +10,31 @@ def by_loop(query, context, visible, heads, width, rows):
     size, out = width // heads, torch.zeros(*query.shape[:2], width, dtype=torch.float64)
     for b, row in enumerate(rows):
         for i in range(query.shape[1]):
-            keys, values = (
-                context[row, : visible[b, min(i, visible.shape[1] - 1)], -2 * width :].double().chunk(2, 1)
-            )
+            keys, values = context[row, : visible[b, min(i, visible.shape[1] - 1)], -2 * width :].double().chunk(2, 1)
             for part in (slice(h * size, (h + 1) * size) for h in range(heads)):
-                out[b, i, part] = (keys[:, part] @ query[b, i, part].double() / size**0.5).softmax(
-                    0
-                ) @ values[:, part]
+                out[b, i, part] = (keys[:, part] @ query[b, i, part].double() / size**0.5).softmax(0) @ values[:, part]
     return out
 
 
 @settings(max_examples=16)
-@given(
-    st.sampled_from([1, 4]),
-    st.integers(1, 140),
-    st.sampled_from([4, 16, 24, 48, 64]),
-    st.booleans(),
-    st.booleans(),
-)
+@given(st.sampled_from([1, 4]), st.integers(1, 140), st.sampled_from([4, 16, 24, 48, 64]), st.booleans(), st.booleans())
 def test_attention_equals_a_loop(device, queries, keys, size, shared, indirect):
     query, context = torch.randn(3, queries, 6 * size) * 2, torch.randn(3, keys, (4 + 2 * shared) * size)
-    visible, rows = (
-        torch.randint(1, keys + 1, (3, 1 if shared else queries)),
-        [2, 2, 0] if indirect else [0, 1, 2],
-    )
+    visible, rows = (torch.randint(1, keys + 1, (3, 1 if shared else queries)), [2, 2, 0] if indirect else [0, 1, 2])
     result = attention(query, context, visible, 2, 2 * size, torch.tensor(rows) if indirect else None)
-    torch.testing.assert_close(
-        result.double(), by_loop(query, context, visible, 2, 2 * size, rows), atol=2e-5, rtol=0
-    )
+    torch.testing.assert_close(result.double(), by_loop(query, context, visible, 2, 2 * size, rows), atol=2e-5, rtol=0)
 
 
 def test_a_long_causal_prompt(device):
     projected, visible = torch.randn(1, 130, 96), torch.arange(1, 131)[None]
     expected = by_loop(projected, projected, visible, 2, 32, [0])
-    torch.testing.assert_close(
-        attention(projected, projected, visible, 2, 32).double(), expected, atol=2e-5, rtol=0
-    )
+    torch.testing.assert_close(attention(projected, projected, visible, 2, 32).double(), expected, atol=2e-5, rtol=0)
 
 
 def test_the_reference_has_the_same_values_with_gradients():
     projected, visible = torch.randn(2, 5, 48, requires_grad=True), torch.tensor([[5], [3]])
     expected = by_loop(projected.detach(), projected.detach(), visible, 2, 16, [0, 1])
-    torch.testing.assert_close(
-        attention(projected, projected, visible, 2, 16).double(), expected, atol=2e-5, rtol=0
-    )
+    torch.testing.assert_close(attention(projected, projected, visible, 2, 16).double(), expected, atol=2e-5, rtol=0)
 
 
 @pytest.mark.parametrize("rows", [None, [2, 0]])

@@ -19,9 +19,7 @@ def test_every_kernel_compiles_within_the_gpus_limits(capability):
         [sys.executable, script, str(capability)], env=os.environ | {"TRITON_INTERPRET": "0"}
     )
     kernels = [json.loads(line) for line in output.splitlines()]
-    sources = "".join(
-        path.read_text() for path in (Path(inweave.kernels.__file__).parent / "gpu").glob("*.py")
-    )
+    sources = "".join(path.read_text() for path in (Path(inweave.kernels.__file__).parent / "gpu").glob("*.py"))
     variants = Counter(kernel["kernel"] for kernel in kernels)
     assert set(variants) == set(re.findall(r"(_\w+)\[(?:\(|grid)", sources))
     assert max(variants.values()) <= 9  # for three types and lengths from 1 to 200

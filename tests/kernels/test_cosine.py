@@ -36,9 +36,7 @@ def test_masked_logits_stay_masked_in_a_large_vocabulary(backend, device):
     table, logits, right = torch.randn(70_001, 16), torch.randn(1, 70_001), torch.tensor([[70_000, 5]])
     logits[0, :100] = -torch.inf
     expected = logits.log_softmax(1) + 3 * by_loop(table, right).float()
-    torch.testing.assert_close(
-        r2t_scores(logits, right, Directions.of(table), 3), expected, atol=1e-4, rtol=0
-    )
+    torch.testing.assert_close(r2t_scores(logits, right, Directions.of(table), 3), expected, atol=1e-4, rtol=0)
 
 
 def test_int8_cosines_are_close():

@@ -37,9 +37,7 @@ def textbook(state, target):
 
 def assert_labels(states, targets, expected):
     delete, insert = edit_oracle(pad(states), pad(targets))
-    for gone, counts, (want_gone, want_counts) in zip(
-        delete.tolist(), insert.tolist(), expected, strict=True
-    ):
+    for gone, counts, (want_gone, want_counts) in zip(delete.tolist(), insert.tolist(), expected, strict=True):
         assert gone == want_gone + [0] * (len(gone) - len(want_gone))
         assert counts == want_counts + [0] * (len(counts) - len(want_counts))
 
@@ -57,8 +55,7 @@ def test_oracle_across_machine_words(device, sizes):
 
 def test_oracle_reproduces_fairseq(device, data):
     cases = sorted(
-        map(json.loads, (data / "fairseq/oracle.jsonl").read_text().splitlines()),
-        key=lambda c: len(c["state"]),
+        map(json.loads, (data / "fairseq/oracle.jsonl").read_text().splitlines()), key=lambda c: len(c["state"])
     )
     assert len(cases) == 400
     for start in range(0, len(cases), 20):
@@ -85,11 +82,7 @@ def test_bad_shapes_are_refused(device):
 
 
 @given(
-    st.lists(
-        st.lists(st.tuples(st.integers(4, 99), st.booleans()), min_size=1, max_size=150),
-        min_size=1,
-        max_size=3,
-    )
+    st.lists(st.lists(st.tuples(st.integers(4, 99), st.booleans()), min_size=1, max_size=150), min_size=1, max_size=3)
 )
 def test_deletion_keeps_the_rest_in_order(device, rows):
     tokens, delete = (
@@ -103,9 +96,7 @@ def test_deletion_keeps_the_rest_in_order(device, rows):
 
 @given(
     st.lists(
-        st.lists(st.tuples(st.integers(0, 3), st.integers(4, 99)), min_size=1, max_size=90),
-        min_size=1,
-        max_size=3,
+        st.lists(st.tuples(st.integers(0, 3), st.integers(4, 99)), min_size=1, max_size=90), min_size=1, max_size=3
     ),
     st.integers(1, 200),
 )

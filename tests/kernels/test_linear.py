@@ -12,25 +12,14 @@ from inweave import InweaveError
 from inweave.kernels import Norm, embed, layer_norm, linear, use_backend
 from inweave.kernels.int8 import Int8Weight
 
-FUNCTIONS = {
-    None: torch.clone,
-    "relu": F.relu,
-    "gelu": F.gelu,
-    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
-}
+FUNCTIONS = {None: torch.clone, "relu": F.relu, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh")}
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 2e-1}
 
 
 def operands(rows, inputs, outputs, extras, dtype=torch.float32):
     x, weight = torch.randn(inputs, rows).T, torch.randn(outputs, inputs) / inputs**0.5
-    bias, gain, shift, residual = (
-        torch.randn(size).to(dtype) for size in (outputs, inputs, inputs, (rows, outputs))
-    )
-    return (
-        x.to(dtype),
-        weight.to(dtype),
-        *((bias, Norm(gain, shift, 1e-5), residual) if extras else (None,) * 3),
-    )
+    bias, gain, shift, residual = (torch.randn(size).to(dtype) for size in (outputs, inputs, inputs, (rows, outputs)))
+    return (x.to(dtype), weight.to(dtype), *((bias, Norm(gain, shift, 1e-5), residual) if extras else (None,) * 3))
 
 
 def in_float64(x, weight, bias, norm, activation, residual):

@@ -28,9 +28,7 @@ def draws(backend, device):
     return 300 if backend == "triton" and device == "cpu" else 20_000  # the interpreter is slow
 
 
-@pytest.mark.parametrize(
-    ("spread", "temperature", "top_p"), [(1, 1, 0.9), (3, 0.7, 0.95), (0.5, 2, 0.5), (1, 1, 1)]
-)
+@pytest.mark.parametrize(("spread", "temperature", "top_p"), [(1, 1, 0.9), (3, 0.7, 0.95), (0.5, 2, 0.5), (1, 1, 1)])
 def test_support_and_frequencies_equal_a_float64_sort(draws, spread, temperature, top_p):
     size = 111 if draws > 1000 else 12
     logits, shift = torch.randn(size) * spread, torch.rand(2, size)
@@ -47,10 +45,7 @@ def test_support_and_frequencies_equal_a_float64_sort(draws, spread, temperature
 
 @given(st.integers(1, 9000), st.sampled_from([1e-6, 0.3, 0.9, 1.0]), st.sampled_from([0.1, 1.0, 5.0]))
 def test_every_back_end_draws_the_reference_token(device, size, top_p, temperature):
-    logits, shift = (
-        (torch.randn(3, size) * 4).round() / 2,
-        (torch.rand(3, size) * 4).round() / 4,
-    )  # with many ties
+    logits, shift = ((torch.randn(3, size) * 4).round() / 2, (torch.rand(3, size) * 4).round() / 4)  # with many ties
     arguments = logits, seeds(3), temperature, top_p, shift, torch.tensor([0.0, 2.0, 7.0])
     drawn = sample(*arguments)
     with use_backend("reference"):

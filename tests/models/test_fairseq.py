@@ -38,9 +38,13 @@ def test_the_older_layout_gives_the_same_outputs(data, tmp_path):
     content, weights = read_pickled(folder / "checkpoint.pt"), {}
     for name, tensor in content["model"].items():
         if found := re.fullmatch(r"(.*)\.q_proj\.(\w+)", name):
-            weights[f"{found[1]}.in_proj_{found[2]}"] = torch.cat([content["model"][name.replace("q_", f"{x}_")] for x in "qkv"])
+            weights[f"{found[1]}.in_proj_{found[2]}"] = torch.cat(
+                [content["model"][name.replace("q_", f"{x}_")] for x in "qkv"]
+            )
         elif not re.search("[kv]_proj", name):
-            for index, norm in enumerate(["self_attn", "final"] if name.startswith("enc") else ["self_attn", "encoder_attn", "final"]):
+            for index, norm in enumerate(
+                ["self_attn", "final"] if name.startswith("enc") else ["self_attn", "encoder_attn", "final"]
+            ):
                 name = name.replace(f"{norm}_layer_norm", f"layer_norms.{index}")
             weights[name.replace("output_projection.weight", "embed_out")] = tensor
     torch.save({"model": weights, "args": content["cfg"]["model"]}, tmp_path / "model.pt")

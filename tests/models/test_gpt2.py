@@ -39,7 +39,12 @@ def test_default_precision_is_within_one_percent_of_float32_perplexity(gpt2, dat
 
     def perplexity(model):
         rows = [tokens.to(model.tokens.device) for tokens in texts]
-        return torch.cat([model(t)[0, :-1].float().log_softmax(1).gather(1, t[0, 1:, None]) for t in rows]).mean().neg().exp()
+        return (
+            torch.cat([model(t)[0, :-1].float().log_softmax(1).gather(1, t[0, 1:, None]) for t in rows])
+            .mean()
+            .neg()
+            .exp()
+        )
 
     assert abs(perplexity(load(gpt2, "auto", "auto")) / perplexity(load(gpt2, "float32", "auto")) - 1) < 0.01
 
@@ -54,7 +59,9 @@ def test_sharded_and_pickled_weights_load_alike(tiny_gpt2, tmp_path):
         assert torch.equal(load(tmp_path / name)(tokens), load(tiny_gpt2)(tokens))
 
 
-@pytest.mark.parametrize(("change", "message"), [({"model_type": "llama"}, "only GPT-2"), ({"n_layer": 3}, "do not fit")])
+@pytest.mark.parametrize(
+    ("change", "message"), [({"model_type": "llama"}, "only GPT-2"), ({"n_layer": 3}, "do not fit")]
+)
 def test_other_models_are_refused(tiny_gpt2, tmp_path, change, message):
     config = shutil.copytree(tiny_gpt2, tmp_path / "model") / "config.json"
     config.write_text(json.dumps(json.loads(config.read_text()) | change))

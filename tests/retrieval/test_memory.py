@@ -22,7 +22,14 @@ def targets(matches):
 
 
 def test_each_reranker_has_its_own_measure():
-    memory = Memory.build([("a b c x x x x x x", "substring"), ("a x b x c x d x e", "subsequence"), ("a b x d", "edit"), ("e d c b a", "tfidf")])
+    memory = Memory.build(
+        [
+            ("a b c x x x x x x", "substring"),
+            ("a x b x c x d x e", "subsequence"),
+            ("a b x d", "edit"),
+            ("e d c b a", "tfidf"),
+        ]
+    )
     for name in ("substring", "subsequence", "edit"):
         retriever = "tfidf-lcs" if name == "substring" else f"tfidf-{name}"
         assert memory.search("A b c d e", 1, retriever)[0].target == name
@@ -39,7 +46,11 @@ def test_only_real_hits(retriever):
 
 def test_random_repeats_and_ignores_the_words():
     memory = Memory.build((f"text {i}", str(i)) for i in range(1000))
-    assert memory.search("text 1", 5, "random") == memory.search("text 1", 5, "random") != memory.search("text 2", 5, "random")
+    assert (
+        memory.search("text 1", 5, "random")
+        == memory.search("text 1", 5, "random")
+        != memory.search("text 2", 5, "random")
+    )
 
 
 @pytest.mark.parametrize(
@@ -59,7 +70,9 @@ def test_other_scripts(sources, query):
 def test_the_oracle_query_searches_targets():
     memory = Memory.build([("close it", "Fenster schließen"), ("close the window", "etwas anderes")])
     assert find_nearest(memory, "close the window now", 1, "tfidf")[0].source == "close the window"
-    assert find_nearest(memory, "close the window now", 1, "tfidf", "Fenster schließen") == [("close it", "Fenster schließen", 0.25)]
+    assert find_nearest(memory, "close the window now", 1, "tfidf", "Fenster schließen") == [
+        ("close it", "Fenster schließen", 0.25)
+    ]
 
 
 def test_hints_cover_the_words_that_the_neighbor_lacks():

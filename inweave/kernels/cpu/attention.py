@@ -29,10 +29,7 @@ def _attend(
     for task in share(batch * heads, part, parts):
         b, head = task // heads, task % heads
         keys = (
-            min(max(rows[b] if len(rows) else b, 0), sources - 1) * capacity * stride
-            + stride
-            - 2 * width
-            + head * size
+            min(max(rows[b] if len(rows) else b, 0), sources - 1) * capacity * stride + stride - 2 * width + head * size
         )
         for i in range(queries):
             count = min(visible[b, min(i, visible.shape[1] - 1)], capacity)

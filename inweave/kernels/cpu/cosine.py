@@ -19,7 +19,7 @@ from inweave.kernels.int8 import PANEL
 
 @kernel
 def _log_sum_exp(row: np.ndarray) -> np.float32:
-    top, mass = f32(-np.inf), 0.0
+    top, mass = f32(-np.inf), np.float64(0)
     for v in range(len(row)):
         top = larger(top, row[v])
     for v in range(len(row)):

@@ -35,9 +35,7 @@ def _accumulate(builder: ir.IRBuilder, sums: ir.Value, weights: ir.Value, quad: 
         return call(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, sums, *operands)
     wide = ir.VectorType(I32, 32)
     activations = builder.bitcast(splat(builder, quad, 8), ir.VectorType(I16, 32))
-    return builder.add(
-        sums, _pairs(builder, builder.mul(builder.zext(weights, wide), builder.sext(activations, wide)))
-    )
+    return builder.add(sums, _pairs(builder, builder.mul(builder.zext(weights, wide), builder.sext(activations, wide))))
 
 
 def _group(rows: int) -> Any:
@@ -83,12 +81,7 @@ def _group(rows: int) -> Any:
                     factor = splat(builder, load(builder, scale, I64(r), F32), channels)
                     before = load(builder, result, I64(r * PANEL + c), floats)
                     after = call(
-                        builder,
-                        f"llvm.fmuladd.v{channels}f32",
-                        floats,
-                        builder.sitofp(whole, floats),
-                        factor,
-                        before,
+                        builder, f"llvm.fmuladd.v{channels}f32", floats, builder.sitofp(whole, floats), factor, before
                     )
                     store(builder, result, I64(r * PANEL + c), after)
 

@@ -24,13 +24,7 @@ def _length(row: np.ndarray, pad: int) -> int:
 
 @njit(cache=True, nogil=True)
 def _label(
-    part: int,
-    parts: int,
-    state: np.ndarray,
-    target: np.ndarray,
-    pad: int,
-    delete: np.ndarray,
-    insert: np.ndarray,
+    part: int, parts: int, state: np.ndarray, target: np.ndarray, pad: int, delete: np.ndarray, insert: np.ndarray
 ) -> None:
     blocks = (target.shape[1] + 63) // 64
     # Bit j of flat[i] is clear where target[j] lengthens the subsequence common with state[:i].
@@ -129,9 +123,7 @@ def _insert(tokens: np.ndarray, counts: np.ndarray, placeholder: int, pad: int, 
         out[row, place:] = pad
 
 
-def insert_placeholders(
-    tokens: Tensor, counts: Tensor, width: int, placeholder: int = 3, pad: int = 1
-) -> Tensor:
+def insert_placeholders(tokens: Tensor, counts: Tensor, width: int, placeholder: int = 3, pad: int = 1) -> Tensor:
     check_labels(tokens, counts, tokens.shape[1] - 1)
     out = torch.empty(len(tokens), width, dtype=torch.long)
     launch(_insert, indices(tokens), indices(counts), placeholder, pad, out.numpy())

@@ -20,9 +20,7 @@ from inweave.kernels.replay import launch
 _CODES = {name: code for code, name in enumerate(ACTIVATIONS)}
 _RELU, _GELU, _GELU_TANH = _CODES["relu"], _CODES["gelu"], _CODES["gelu_tanh"]
 _BLOCK = 64  # rows multiplied with a panel while it is in the cache
-_WORTH_A_THREAD = (
-    1 << 19
-)  # multiplications, counting a lone row as four for the time its weights take to arrive
+_WORTH_A_THREAD = 1 << 19  # multiplications, counting a lone row as four for the time its weights take to arrive
 
 
 @kernel
@@ -42,14 +40,7 @@ def _normalize(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, eps: float, 
 
 def layer_norm(x: Tensor, norm: Norm) -> Tensor:
     out, width = torch.empty(x.shape), x.shape[-1]
-    launch(
-        _normalize,
-        floats(x, -1, width),
-        floats(norm.weight),
-        floats(norm.bias),
-        norm.eps,
-        floats(out, -1, width),
-    )
+    launch(_normalize, floats(x, -1, width), floats(norm.weight), floats(norm.bias), norm.eps, floats(out, -1, width))
     return out
 
 

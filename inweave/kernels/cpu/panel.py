@@ -60,9 +60,7 @@ def multiply(prepared: Any, weight: np.ndarray, scales: np.ndarray, panel: int, 
             for group in range(groups):
                 at, slot = start + group * GROUP_BYTES, group * stride + row
                 if row + 1 == len(x):
-                    add_group_of_one(
-                        weight, at, at + _PREFETCH, values, group_scales, offsets, slot, out, row
-                    )
+                    add_group_of_one(weight, at, at + _PREFETCH, values, group_scales, offsets, slot, out, row)
                 else:  # successive tiles fetch the next panel, a quarter each
                     ahead = start + size + (row // 4 % 4 * groups + group) * (GROUP_BYTES // 4)
                     add_group_of_four(weight, at, ahead, values, group_scales, offsets, slot, out, row)
@@ -80,12 +78,7 @@ def _multiply_floats(x: np.ndarray, weight: np.ndarray, first: int, out: np.ndar
     width, last = x.shape[1], len(weight) - 1
     whole = width - width % LANES
     for c in range(0, min(PANEL, len(weight) - first), 4):
-        w0, w1, w2, w3 = (
-            first + c,
-            min(first + c + 1, last),
-            min(first + c + 2, last),
-            min(first + c + 3, last),
-        )
+        w0, w1, w2, w3 = (first + c, min(first + c + 1, last), min(first + c + 2, last), min(first + c + 3, last))
         for r in range(0, len(x), 2):
             s = min(r + 1, len(x) - 1)
             a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = filled(0)
@@ -97,12 +90,7 @@ def _multiply_floats(x: np.ndarray, weight: np.ndarray, first: int, out: np.ndar
                 a2, a3 = multiply_add(a, v2, a2), multiply_add(a, v3, a3)
                 b0, b1 = multiply_add(b, v0, b0), multiply_add(b, v1, b1)
                 b2, b3 = multiply_add(b, v2, b2), multiply_add(b, v3, b3)
-            out[r, c], out[r, c + 1], out[r, c + 2], out[r, c + 3] = (
-                total(a0),
-                total(a1),
-                total(a2),
-                total(a3),
-            )
+            out[r, c], out[r, c + 1], out[r, c + 2], out[r, c + 3] = (total(a0), total(a1), total(a2), total(a3))
             out[r + 1, c], out[r + 1, c + 1] = total(b0), total(b1)
             out[r + 1, c + 2], out[r + 1, c + 3] = total(b2), total(b3)
             for k in range(whole, width):

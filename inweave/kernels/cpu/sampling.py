@@ -31,12 +31,10 @@ def first_equal(values: np.ndarray, wanted: np.float32) -> int:
 
 
 @kernel
-def _race(
-    scores: np.ndarray, top: np.float32, seed: int, temperature: float, top_p: float, work: np.ndarray
-) -> int:
+def _race(scores: np.ndarray, top: np.float32, seed: int, temperature: float, top_p: float, work: np.ndarray) -> int:
     size, weights, speeds = len(scores), work[0], work[1]
     low, high, sharpness = u32(seed), u32(seed >> 32), f32(min(1 / temperature, 1e30))
-    mass, fastest = 0.0, f32(0)
+    mass, fastest = np.float64(0), f32(0)
     for v in range(size):
         weights[v] = exp((scores[v] - top) * sharpness)
         mass += weights[v]
@@ -52,7 +50,7 @@ def _race(
         winner = first_equal(speeds, fastest)
         if top_p >= 1:
             return winner
-        level, before, fastest = scores[winner], 0.0, f32(0)
+        level, before, fastest = scores[winner], np.float64(0), f32(0)
         for v in range(size):
             ahead = (scores[v] > level) | ((scores[v] == level) & (np.int32(v) < np.int32(winner)))
             before += weights[v] if ahead else f32(0)
@@ -84,11 +82,7 @@ def _sample(
         if top == -np.inf:
             out[b] = INVALID
         else:
-            out[b] = (
-                _race(scores, top, seeds[b], temperature, top_p, work)
-                if temperature
-                else first_equal(scores, top)
-            )
+            out[b] = _race(scores, top, seeds[b], temperature, top_p, work) if temperature else first_equal(scores, top)
 
 
 @parallel

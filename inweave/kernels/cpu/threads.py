@@ -18,7 +18,7 @@ def spread(one: Callable[..., None], every: Callable[..., None], pieces: int, *a
     `one(part, parts, *args)` does a share of the work, and `every(parts, *args)` all shares in parallel.
     """
     wanted = torch.get_num_threads()
-    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
     if min(threads, pieces) < 2:
         launch(one, 0, 1, *args)
         return

@@ -42,9 +42,7 @@ def equal_bits(typing: Any, array: Any, start: Any, value: Any) -> Any:
 
 @intrinsic
 def highest_bit(typing: Any, word: Any) -> Any:
-    return types.int64(types.uint64), lambda _, builder, __, args: builder.sub(
-        I64(63), builder.ctlz(args[0], I1(1))
-    )
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.sub(I64(63), builder.ctlz(args[0], I1(1)))
 
 
 @intrinsic
@@ -52,12 +50,8 @@ def count_bits(typing: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, __, args: builder.ctpop(args[0])
 
 
-def call(
-    builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value, fastmath: tuple = ()
-) -> ir.Value:
-    function = cgutils.get_or_insert_function(
-        builder.module, ir.FunctionType(result, [a.type for a in args]), name
-    )
+def call(builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value, fastmath: tuple = ()) -> ir.Value:
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(result, [a.type for a in args]), name)
     return builder.call(function, args, fastmath=fastmath)
 
 

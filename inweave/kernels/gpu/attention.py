@@ -19,9 +19,7 @@ def _attend(
 ):  # fmt: skip
     place, head, d = tl.program_id(0).to(tl.int64), tl.program_id(1) * SIZE, tl.arange(0, LANES)
     row = place // queries
-    count = tl.minimum(
-        tl.load(visible + row * limits + tl.minimum(place % queries, limits - 1)), capacity
-    ).to(tl.int32)
+    count = tl.minimum(tl.load(visible + row * limits + tl.minimum(place % queries, limits - 1)), capacity).to(tl.int32)
     if rows is not None:
         row = tl.load(rows + row)
     keys = context + row * capacity * CONTEXT + (CONTEXT - 2 * WIDTH) + head + d[None, :]
@@ -35,11 +33,7 @@ def _attend(
         scores = tl.where(j < count, tl.sum(k * q[None, :], 1), -1e30)
         higher = tl.maximum(top, tl.max(scores, 0))
         weights, fade = tl.exp(scores - higher), tl.exp(top - higher)
-        mass, mixed, top = (
-            mass * fade + tl.sum(weights, 0),
-            mixed * fade + tl.sum(weights[:, None] * v, 0),
-            higher,
-        )
+        mass, mixed, top = (mass * fade + tl.sum(weights, 0), mixed * fade + tl.sum(weights[:, None] * v, 0), higher)
     tl.store(out + place * WIDTH + head + d, mixed / mass, d < SIZE)
 
 

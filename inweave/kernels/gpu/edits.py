@@ -19,21 +19,14 @@ def _larger(a, b):
 @triton.jit(do_not_specialize=["n", "m", "pad"])
 def _oracle(state, target, table, delete, insert, n, m, pad, WIDTH: tl.constexpr):
     row, j = tl.program_id(0).to(tl.int64), tl.arange(0, WIDTH)
-    state, delete, insert, table = (
-        state + row * n,
-        delete + row * n,
-        insert + row * (n - 1),
-        table + row * n * m,
-    )
+    state, delete, insert, table = (state + row * n, delete + row * n, insert + row * (n - 1), table + row * n * m)
     wanted = tl.load(target + row * m + j, j < m, pad)
     common = tl.zeros([WIDTH], tl.int32)  # with the state so far, of the target up to and including j
     for i in range(n):
         token = tl.load(state + i)
         tl.store(table + i * m + j, common.to(tl.int16), j < m)
         diagonal = tl.where(j > 0, tl.gather(common, tl.maximum(j - 1, 0), 0), 0)
-        common = tl.associative_scan(
-            tl.where((wanted == token) & (token != pad), diagonal + 1, common), 0, _larger
-        )
+        common = tl.associative_scan(tl.where((wanted == token) & (token != pad), diagonal + 1, common), 0, _larger)
     tl.debug_barrier()
 
     total = tl.max(common, 0)
@@ -68,9 +61,7 @@ def _delete(tokens, delete, out, n, pad, BLOCK: tl.constexpr):
     for start in range(0, n, BLOCK):
         i = start + tl.arange(0, BLOCK)
         keep = tl.load(delete + row + i, i < n, 1) == 0
-        tl.store(
-            out + row + kept + tl.cumsum(keep.to(tl.int32), 0) - 1, tl.load(tokens + row + i, keep), keep
-        )
+        tl.store(out + row + kept + tl.cumsum(keep.to(tl.int32), 0) - 1, tl.load(tokens + row + i, keep), keep)
         kept += tl.sum(keep.to(tl.int32), 0)
     for start in range(kept, n, BLOCK):
         i = start + tl.arange(0, BLOCK)
@@ -80,9 +71,7 @@ def _delete(tokens, delete, out, n, pad, BLOCK: tl.constexpr):
 def delete_tokens(tokens: Tensor, delete: Tensor, pad: int = 1) -> Tensor:
     check_labels(tokens, delete, tokens.shape[1])
     out = tokens.new_empty(tokens.shape, dtype=torch.long)
-    _delete[(len(out),)](
-        dense(tokens, torch.long), dense(delete, torch.bool), out, out.shape[1], pad, 64, num_warps=1
-    )
+    _delete[(len(out),)](dense(tokens, torch.long), dense(delete, torch.bool), out, out.shape[1], pad, 64, num_warps=1)
     return out
 
 
@@ -109,9 +98,7 @@ def _insert(tokens, counts, out, n, width, placeholder, pad, BLOCK: tl.constexpr
         tl.store(out + i, pad, i < width)
 
 
-def insert_placeholders(
-    tokens: Tensor, counts: Tensor, width: int, placeholder: int = 3, pad: int = 1
-) -> Tensor:
+def insert_placeholders(tokens: Tensor, counts: Tensor, width: int, placeholder: int = 3, pad: int = 1) -> Tensor:
     check_labels(tokens, counts, tokens.shape[1] - 1)
     out = tokens.new_empty(len(tokens), width, dtype=torch.long)
     pair = dense(tokens, torch.long), dense(counts, torch.long)

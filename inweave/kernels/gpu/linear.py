@@ -47,9 +47,7 @@ def _layer_norm(x, gain, shift, out, eps, K: tl.constexpr, BLOCK: tl.constexpr):
 
 def layer_norm(x: Tensor, norm: Norm) -> Tensor:
     out, width = x.new_empty(x.shape), x.shape[-1]
-    _layer_norm[(x.numel() // width,)](
-        dense(x), dense(norm.weight), dense(norm.bias), out, norm.eps, width, _BLOCK
-    )
+    _layer_norm[(x.numel() // width,)](dense(x), dense(norm.weight), dense(norm.bias), out, norm.eps, width, _BLOCK)
     return out
 
 
@@ -59,10 +57,7 @@ def _linear(
     K: tl.constexpr, ACTIVATION: tl.constexpr, CHANNELS: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     # Rows vary fastest, so that they meet the same weights in the cache.
-    row, n = (
-        tl.program_id(0) % rows,
-        (tl.program_id(0) // rows).to(tl.int64) * CHANNELS + tl.arange(0, CHANNELS),
-    )
+    row, n = (tl.program_id(0) % rows, (tl.program_id(0) // rows).to(tl.int64) * CHANNELS + tl.arange(0, CHANNELS))
     x += row * K
     if gain is not None:
         mean, scale = _moments(x, eps, K, BLOCK)
@@ -113,9 +108,7 @@ def linear(
 
 
 @triton.jit(do_not_specialize=["size", "length"])
-def _embed(
-    tokens, table, positions, position_table, out, scale, size, length, K: tl.constexpr, BLOCK: tl.constexpr
-):
+def _embed(tokens, table, positions, position_table, out, scale, size, length, K: tl.constexpr, BLOCK: tl.constexpr):
     i = tl.program_id(0).to(tl.int64)
     token, place = tl.load(tokens + i), tl.load(positions + i)
     end = tl.where((token >= 0) & (token < size) & (place >= 0) & (place < length), K, 0)
@@ -130,7 +123,5 @@ def embed(tokens: Tensor, table: Tensor, positions: Tensor, position_table: Tens
     out = table.new_empty(*tokens.shape, table.shape[1])
     ids, places = dense(tokens, torch.long), dense(positions.expand_as(tokens), torch.long)
     sizes = len(table), len(position_table), table.shape[1]
-    _embed[(tokens.numel(),)](
-        ids, dense(table), places, dense(position_table), out, float(scale), *sizes, _BLOCK
-    )
+    _embed[(tokens.numel(),)](ids, dense(table), places, dense(position_table), out, float(scale), *sizes, _BLOCK)
     return out

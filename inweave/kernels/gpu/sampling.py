@@ -49,11 +49,7 @@ def _race(logits, shift, strength, size, seed, top, sharpness, level, bound, BLO
             tl.where(better, scores, levels),
         )
     winner = tl.min(tl.where(fastest == tl.max(fastest, 0), winners, size), 0)
-    return (
-        tl.sum(masses.to(tl.float64), 0),
-        winner,
-        tl.max(tl.where(winners == winner, levels, float("-inf")), 0),
-    )
+    return (tl.sum(masses.to(tl.float64), 0), winner, tl.max(tl.where(winners == winner, levels, float("-inf")), 0))
 
 
 @triton.jit(do_not_specialize=["size"])
@@ -76,14 +72,10 @@ def _sample(logits, seeds, shift, strengths, rows, out, sharpness, top_p, size, 
     chosen = tl.min(tl.where(tops == top, firsts, size), 0)
     valid = tl.abs(top) < float("inf")
     if valid & (sharpness > 0):
-        mass, chosen, level = _race(
-            logits, shift, strength, size, seed, top, sharpness, float("-inf"), 0, BLOCK
-        )
+        mass, chosen, level = _race(logits, shift, strength, size, seed, top, sharpness, float("-inf"), 0, BLOCK)
         outside = (top_p < 1) & valid
         while outside:
-            before, winner, higher = _race(
-                logits, shift, strength, size, seed, top, sharpness, level, chosen, BLOCK
-            )
+            before, winner, higher = _race(logits, shift, strength, size, seed, top, sharpness, level, chosen, BLOCK)
             outside = (before >= top_p * mass) & (before > 0)
             chosen, level = tl.where(outside, winner, chosen), higher
     tl.store(out + row, tl.where(valid, chosen, _INVALID))

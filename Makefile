@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+JSON ?= out.json
+
+.PHONY: test bench bench-gpu check
+
+test: .venv/installed
+	$(BIN)/pytest $(ARGS)
+
+bench: .venv/installed
+	$(BIN)/pytest bench/ --benchmark-json $(JSON) $(ARGS)
+
+check: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# For a GPU machine with PyTorch and Triton but no network: it installs and downloads nothing.
+bench-gpu:
+	$(PYTHON) -m pytest tests/kernels tests/models/test_gpt2.py tests/decoders/test_replay.py -k "not perplexity and not compile"
+	$(PYTHON) -m pytest bench/ --device cuda --model random:gpt2-xl --benchmark-json $(JSON) $(ARGS)
+
+.venv/installed: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
