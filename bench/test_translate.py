@@ -28,7 +28,7 @@ SENTENCES, LENGTH, ROUNDS = 300, 24, 2
 
 @pytest.mark.parametrize("name", SYSTEMS)
 def test_trained(measure, placement, memory, pairs, name):
-    """Text in, text out, with models of one size and training budget. Repairs are off, so that a model always runs."""
+    """Text in, text out, with models of one size and budget. Repairs are off, so that a model always runs."""
     pytest.importorskip("rapidfuzz")
     sacrebleu = pytest.importorskip("sacrebleu")
     translator = Translator.from_pretrained(memory, device=str(placement.device), repair=False, **SYSTEMS[name])
@@ -47,7 +47,7 @@ def test_trained(measure, placement, memory, pairs, name):
 
 
 class Scripted(PlaceholderPolicy):
-    """Computes every decision, then takes a fixed one: ROUNDS rounds that change a few tokens, and one that confirms."""
+    """Computes every decision, then takes a fixed one: ROUNDS rounds of small changes, and one that confirms."""
 
     round = 0
 

@@ -124,6 +124,7 @@ def test_eval_puts_the_copied_match_beside_the_system(cli, memory, examples):
         ("translate --input {tmp}/long.csv --memory {memory} --output {tmp}/kept", "long.csv, line 3: the text has"),
         ("translate --input {tmp}/kept --memory {memory} --output {tmp}/kept", "is the input"),
         ("translate a --memory {memory} --output {tmp}/no/folder", "no/folder: No such file"),
+        ("translate --input {tmp}/app.po --memory {memory}", ".po files are not read"),
         ("memory info {tmp}", "not a memory"),
         ("memory build {tmp}/kept --output {tmp}/tm", "kept, line 1: 1 column"),
         ("eval translate --input {memory} --hypotheses {tmp}/kept", "has 1 lines, but"),

@@ -26,6 +26,12 @@ def json_line(record: dict[str, Any]) -> str:
     return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(record, ensure_ascii=False))
 
 
+def show(line: str) -> None:
+    """Write one line of results, in UTF-8 whatever the locale."""
+    sys.stdout.buffer.write(f"{printable(line)}\n".encode(errors="replace"))
+    sys.stdout.buffer.flush()
+
+
 def say(message: str) -> None:
     print(printable(message), file=sys.stderr)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import json_line, naming_lines, progress
+from inweave.cli.console import json_line, naming_lines, progress, show
 from inweave.errors import InweaveError
 from inweave.formats.text import read_lines
 
@@ -17,15 +17,16 @@ app = typer.Typer(help="Score outputs against references.", no_args_is_help=True
 def _print_table(rows: dict[str, dict[str, Any]]) -> None:
     first = next(iter(rows.values()))
     bands = first.get("bands", {})
-    print(f"{'':16}{'BLEU':>14}{'chrF':>8}{'rounds':>8}" + "".join(f"{band:>12}" for band in bands))
+    show(f"{'':16}{'BLEU':>14}{'chrF':>8}{'rounds':>8}" + "".join(f"{band:>12}" for band in bands))
     for name, row in rows.items():
         rounds = "" if row["iterations"] is None else f"{row['iterations']:.2f}"
         by_band = "".join(f"{row['bands'][band]['bleu']:12.2f}" for band in bands)
-        print(f"{name:16}{row['bleu']:7.2f} ± {row['bleu_interval']:4.2f}{row['chrf']:8.2f}{rounds:>8}{by_band}")
-    print(
+        show(f"{name:16}{row['bleu']:7.2f} ± {row['bleu_interval']:4.2f}{row['chrf']:8.2f}{rounds:>8}{by_band}")
+    show(
         f"{'sentences':16}{first['sentences']:7}{'':23}" + "".join(f"{band['sentences']:12}" for band in bands.values())
     )
-    print(f"BLEU {first['signature']}\nchrF {first['chrf_signature']}")
+    show(f"BLEU {first['signature']}")
+    show(f"chrF {first['chrf_signature']}")
 
 
 @app.command()
@@ -91,6 +92,6 @@ def translate(
         record = score(texts, references, tgt, bands)
     baseline = {} if copied is None else {"copy": score(copied, references, tgt, bands)}
     if json:
-        print(json_line(record | baseline))
+        show(json_line(record | baseline))
     else:
         _print_table({"hypotheses" if hypotheses else translator.method: record, **baseline})

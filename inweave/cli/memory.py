@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import json_line, printable, say
+from inweave.cli.console import json_line, say, show
 
 if TYPE_CHECKING:
     from inweave.retrieval.memory import Memory
@@ -18,7 +18,7 @@ Folder = Annotated[Path, typer.Argument(help="The memory's folder.")]
 
 def _describe(memory: "Memory", json: bool) -> None:
     record = {"pairs": len(memory), "skipped": memory.skipped, "src": memory.src, "tgt": memory.tgt}
-    print(json_line(record) if json else f"{len(memory)} pairs, {memory.src} to {memory.tgt}, {memory.skipped} skipped")
+    show(json_line(record) if json else f"{len(memory)} pairs, {memory.src} to {memory.tgt}, {memory.skipped} skipped")
 
 
 @app.command()
@@ -66,6 +66,6 @@ def search(
 
     matches = Memory.load(folder).search(text, k, retriever or DEFAULT_RETRIEVER)
     for match in matches:
-        print(json_line(match._asdict()) if json else printable(f"{match.score:.3f}\t{match.source}\t{match.target}"))
+        show(json_line(match._asdict()) if json else f"{match.score:.3f}\t{match.source}\t{match.target}")
     if not matches:
         say("no source shares a word with the query")

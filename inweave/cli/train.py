@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import json_line, printable, progress, say
+from inweave.cli.console import json_line, progress, say, show
 
 
 def train(
@@ -51,4 +51,4 @@ def train(
     score = run.train(memory, output, settings, pairs, init, device, precision, say, progress, command)
     if score is not None:
         summary = f"{output}: dev BLEU {score.bleu:.1f}, chrF {score.chrf:.1f}"
-        print(json_line({"model": str(output), **score._asdict()}) if json else printable(summary))
+        show(json_line({"model": str(output), **score._asdict()}) if json else summary)

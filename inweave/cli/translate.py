@@ -8,7 +8,7 @@ import typer
 from inweave.cli import options
 from inweave.cli.console import naming_lines, printable, write_results
 from inweave.errors import InweaveError, check_text
-from inweave.formats.text import read_lines
+from inweave.formats.text import check_plain, read_lines
 
 if TYPE_CHECKING:
     from inweave.decoders.translator import Translation
@@ -65,6 +65,7 @@ def translate(
 ) -> None:
     """Translate by editing the nearest match in a translation memory."""
     if input is not None and text is None and draft is None:
+        check_plain(input, "one sentence a line")
         sources = read_lines(input)
     elif input is None and text is not None:
         check_text(text, "the text")

@@ -27,7 +27,7 @@ def decode(
     network = model.network
     results: dict[int, Decoded] = {}
     closed = isinstance(model.vocabulary, Subwords)  # a fairseq model may write <unk>
-    order = sorted(range(len(examples)), key=lambda i: len(examples[i].source))
+    order = sorted(range(len(examples)), key=lambda i: -len(examples[i].source))
     for first in range(0, len(order), batch_size):
         chosen = order[first : first + batch_size]
         batch = [examples[i] for i in chosen]

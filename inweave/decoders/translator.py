@@ -1,6 +1,7 @@
 """The public face of translation."""
 
 import threading
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from operator import itemgetter
@@ -23,6 +24,7 @@ from inweave.retrieval.hints import NEAREST, find_nearest
 from inweave.retrieval.memory import DEFAULT_RETRIEVER, Match, Memory, check_retriever
 
 METHODS = ("auto", "neighbor-edit", "levenshtein", "autoregressive", "copy")
+_RETRIEVING = ("neighbor-edit", "copy")
 _BATCHES_SORTED = 16  # batches' worth of input that is sorted by length before results are given out
 
 
@@ -48,6 +50,11 @@ class _Request(NamedTuple):
     source: str
     draft: str | None
     reference: str | None
+
+    @property
+    def text(self) -> str:
+        """The source as models know text: composed characters, and plain spaces."""
+        return unicodedata.normalize("NFC", self.source.strip()).replace("\xa0", " ")
 
 
 class _Attempt(NamedTuple):
@@ -136,10 +143,10 @@ class Translator:
         return (x for i in range(0, len(requests), size) for x in self._translate(requests[i : i + size], batch_size))
 
     def _checked(self, request: _Request) -> _Request:
-        source, draft = request.source.strip(), request.draft
+        source, draft = request.text, request.draft
         if draft is not None and self.method in ("autoregressive", "copy"):
             raise InweaveError(f"the {self.method} method cannot edit a draft")
-        if self.memory is None and draft is None and self.method in ("neighbor-edit", "copy"):
+        if self.memory is None and draft is None and self.method in _RETRIEVING:
             raise InweaveError("a translation memory is needed: give --memory")
         for text, what in ((source or None, "the text"), (draft, "the draft")):
             if text is None:
@@ -157,8 +164,9 @@ class Translator:
         return request
 
     def _exact(self, request: _Request) -> Match | None:
-        usable = self.memory is not None and request.draft is None and self.method in ("neighbor-edit", "copy")
-        return self.memory.exact(request.source) if usable and self.memory else None
+        if self.memory is None or request.draft is not None or self.method not in _RETRIEVING:
+            return None
+        return self.memory.exact(request.source) or self.memory.exact(request.text)
 
     def _translate(self, requests: Sequence[_Request], batch_size: int) -> list[Translation]:
         plans = [self._plan(request) for request in requests]
@@ -178,13 +186,13 @@ class Translator:
     def _plan(self, request: _Request) -> Translation | list[_Attempt]:
         """The result, if no model is needed for it."""
         (source, draft, reference), model = request, self.model
-        text = source.strip()
+        text = request.text
         if not text:
             return Translation(source, source)
         if exact := self._exact(request):
             return Translation(source, exact.target, Neighbor(*exact))
         nearest: list[Match] = []
-        if self.memory is not None and self.method in ("neighbor-edit", "copy"):
+        if self.memory is not None and self.method in _RETRIEVING:
             nearest = find_nearest(self.memory, text, max(self.neighbors, NEAREST), self.retriever, reference)
         if model is None:
             copied = nearest[0].target if nearest else ""
@@ -206,7 +214,7 @@ class Translator:
 
     def _finish(self, request: _Request, attempt: _Attempt, decoded: Decoded) -> tuple[float, Translation]:
         """The result, after its promise among the edits of the sentence's other matches."""
-        model, text, (example, nearest) = self.model, request.source.strip(), attempt
+        model, text, (example, nearest) = self.model, request.text, attempt
         assert model is not None
         written, flags = model.vocabulary.decode(decoded.tokens).strip(), list(decoded.flags)
         if self._plain:

@@ -7,12 +7,11 @@ from pathlib import Path
 from inweave.errors import InweaveError
 from inweave.formats import languages
 from inweave.formats.table import Row, find_header, read_table
-from inweave.formats.text import name_of, read_lines, read_text
+from inweave.formats.text import check_plain, name_of, read_lines, read_text
 
 Pair = tuple[str, str]
 
 MAX_CHARACTERS = 100_000
-_UNREAD = {".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".po", ".pot", ".mo", ".xlsx", ".json", ".jsonl"}
 
 
 def read_pairs(paths: Sequence[Path], src: str, tgt: str) -> list[Pair]:
@@ -29,8 +28,7 @@ def read_units(paths: Sequence[Path], src: str, tgt: str) -> list[Row]:
     suffixes = [f".{code.lower()}" for code in (src, tgt)]
     aligned: set[Path] = set()
     for path in paths:
-        if path.suffix.lower() in _UNREAD:
-            raise InweaveError(f"{path}: {path.suffix} files are not read; give TSV, CSV or line-aligned files")
+        check_plain(path, "TSV, CSV or line-aligned files")
         if path.suffix.lower() not in suffixes:
             units = _from_table(path, src, tgt)
         elif path.with_suffix("") not in aligned:

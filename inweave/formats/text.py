@@ -6,10 +6,17 @@ from pathlib import Path
 from inweave.errors import InweaveError
 
 MAX_BYTES = 2 << 30
+_STRUCTURED = {".tmx", ".xlf", ".xliff", ".sdlxliff", ".mqxliff", ".po", ".pot", ".mo", ".xlsx", ".json", ".jsonl"}
 
 
 def name_of(path: Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
+
+
+def check_plain(path: Path, instead: str) -> None:
+    """Refuse a format whose markup would be taken for text."""
+    if path.suffix.lower() in _STRUCTURED:
+        raise InweaveError(f"{path}: {path.suffix} files are not read; give {instead}")
 
 
 def read_text(path: Path) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -140,8 +141,8 @@ class Cache(NamedTuple):
 class Stack(nn.Module):
     """An encoder, a decoder or a causal LM's body: they differ in `visible` and in cross-attention."""
 
-    BUCKET = 32  # lengths are rounded up to this, so that shapes recur and replay
-    REPLAYED = 1 << 17  # activations times layers up to which launching costs more than recording saves
+    BUCKET = 32  # lengths are rounded up to this, so that shapes recur
+    REPLAYED = 1 << 17  # activations times layers up to which a pass on the CPU is worth recording
 
     def __init__(self, shape: Shape, depth: int, cross: bool = False) -> None:
         super().__init__()
@@ -153,17 +154,25 @@ class Stack(nn.Module):
 
     def cache(self, batch: int, capacity: int, like: Tensor) -> Tensor:
         """Room for keys and values, on `like`'s device and in its type. It overwrites the previous cache."""
-        shape = len(self.layers), batch, capacity + -capacity % self.BUCKET, 2 * self.shape.width
+        capacity = max(capacity + -capacity % self.BUCKET, 4 * self.BUCKET if batch == 1 else 0)
+        shape = len(self.layers), batch, capacity, 2 * self.shape.width
         size, held = math.prod(shape), self._storage
         if len(held) < size or (held.device, held.dtype) != (like.device, like.dtype):
-            with torch.inference_mode(False):
-                self._storage = torch.zeros(size, dtype=like.dtype, device=like.device)
+            with torch.inference_mode(False):  # NumPy's zeros take no memory until they are written
+                zeros = (
+                    torch.zeros(size, dtype=like.dtype, device=like.device) if like.is_cuda else np.zeros(size, "f4"),
+                )
+                self._storage = torch.as_tensor(zeros, dtype=like.dtype, device=like.device)
         return self._storage[:size].view(shape)
+
+    def _worth_recording(self, x: Tensor, allowance: int = 1) -> bool:
+        most = self.REPLAYED * allowance * (32 if x.is_cuda else 1)
+        return not torch.is_grad_enabled() and x.numel() * len(self.layers) <= most
 
     def read(self, states: Tensor, lengths: Tensor) -> Context:
         """Project an encoder's output once, for all of this decoder's passes."""
         projected = [layer.cross.context(states) for layer in self.layers]
-        if torch.is_grad_enabled():
+        if not self._worth_recording(states, 2):
             return Context(projected, lengths)
         return Context(F.pad(torch.stack(projected), (0, 0, 0, -states.shape[1] % self.BUCKET)), lengths)
 
@@ -187,9 +196,6 @@ class Stack(nn.Module):
             return x if self.norm is None else self.norm(x)
 
         inputs: Any = x, visible, slots, rows, *(context or ())
-        size = x.numel() * len(self.layers)
-        if context is not None and not torch.is_grad_enabled():
-            size = max(size, context.projected.numel() // 4)
-        if size > self.REPLAYED * (32 if x.is_cuda else 1):
+        if not self._worth_recording(x) or (context is not None and isinstance(context.projected, list)):
             return step(*inputs)
         return self._replayer(step, inputs, entries, depth)

@@ -27,6 +27,8 @@ from inweave.training.optimizer import Optimizer
 from inweave.training.settings import Settings
 from inweave.training.span_loss import MIN_SIMILARITY, span_loss
 
+_RELEASE_EVERY = 25  # steps
+
 
 @contextmanager
 def joined(device: str) -> Iterator[torch.device]:
@@ -61,12 +63,24 @@ def compute_type(precision: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def _keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system at once, and faulting them in again costs a fifth of a step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
+@contextmanager
+def _reusing_memory() -> Iterator[Callable[[], object]]:
+    """Have glibc keep freed blocks: faulting them in again at every step costs a fifth of its time.
+
+    Tensors of ever-changing sizes then fragment the heap without bound, so the caller gets a
+    function that hands the unused pages back.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield lambda: None
+        return
+    libc, trim_threshold, mmap_max = ctypes.CDLL(None), -1, -4
+    libc.mallopt(trim_threshold, 2**31 - 1)
+    libc.mallopt(mmap_max, 0)
+    try:
+        yield lambda: libc.malloc_trim(0)
+    finally:
+        libc.mallopt(mmap_max, 65536)  # its default
+        libc.malloc_trim(0)
 
 
 class Trainer:
@@ -77,7 +91,6 @@ class Trainer:
     """
 
     def __init__(self, model: TranslationModel, corpus: Corpus, settings: Settings, dtype: torch.dtype) -> None:
-        _keep_freed_memory()
         self._network, self._corpus, self._settings, self._dtype = (model.network.train(), corpus, settings, dtype)
         objectives: dict[str, Callable[..., Tensor]] = {
             "improved": span_loss,
@@ -106,16 +119,19 @@ class Trainer:
         """Take the steps from `first`, yielding after each the number done, the loss and the target tokens."""
         stream = batches(self._corpus, math.ceil(self._settings.batch_tokens / self._micro), self._settings.seed)
         stream = islice(stream, first * self._micro, None)
-        for step in range(first, self.steps):
-            groups = list(islice(stream, self._micro))
-            loss = self._accumulate(step, groups)
-            norm = self.gradient.norm()
-            if not norm.isfinite():
-                raise InweaveError(f"training diverged at step {step + 1}: lower the learning rate")
-            if self._settings.muon:
-                self.gradient.div_(norm.clamp(min=1))
-            self._optimizer.step(self._settings.rate_at(step, self.steps))
-            yield step + 1, loss, sum(len(self._corpus.targets[i]) for group in groups for i in group)
+        with _reusing_memory() as release:
+            for step in range(first, self.steps):
+                groups = list(islice(stream, self._micro))
+                loss = self._accumulate(step, groups)
+                norm = self.gradient.norm()
+                if not norm.isfinite():
+                    raise InweaveError(f"training diverged at step {step + 1}: lower the learning rate")
+                if self._settings.muon:
+                    self.gradient.div_(norm.clamp(min=1))
+                self._optimizer.step(self._settings.rate_at(step, self.steps))
+                if step % _RELEASE_EVERY == 0:
+                    release()
+                yield step + 1, loss, sum(len(self._corpus.targets[i]) for group in groups for i in group)
 
     def _accumulate(self, step: int, groups: list[Sequence[int]]) -> float:
         (rank, world), device = rank_and_world(), self._network.device

@@ -81,6 +81,11 @@ def test_an_exact_match_is_returned_as_stored():
     assert (result.text, result.iterations, result.flags, result.neighbor.similarity) == (f"  {stored}\t", 0, [], 1)
 
 
+def test_no_break_spaces_and_decomposed_letters_change_nothing(translator):
+    clean = "The café file could not be saved."
+    assert translator.translate("The cafe\u0301 file\xa0could not be saved.").text == translator.translate(clean).text
+
+
 def test_a_changed_number_reaches_the_output(data):
     memory, rng = Memory.load(data / "l10n/dev.en-de.tsv"), random.Random(0)
     cases = []

@@ -66,7 +66,8 @@ def _shift(
 
 @parallel
 def _shift_all(
-    parts: int, right: Any, table: Any, inverse_norms: Any, weight: Any, scales: Any, logits: Any, strength: float, out: Any
+    parts: int, right: Any, table: Any, inverse_norms: Any, weight: Any, scales: Any, logits: Any,
+    strength: float, out: Any,
 ) -> None:  # fmt: skip
     for part in prange(parts):
         _shift(np.int64(part), parts, right, table, inverse_norms, weight, scales, logits, strength, out)

@@ -43,7 +43,8 @@ def _group(rows: int) -> Any:
     together = 4 if VNNI else max(1, 4 // rows)  # vectors whose sums fit in the registers
 
     def add_group(
-        typing: Any, codes: Any, start: Any, ahead: Any, values: Any, scales: Any, offsets: Any, slot: Any, out: Any, row: Any
+        typing: Any, codes: Any, start: Any, ahead: Any, values: Any, scales: Any, offsets: Any, slot: Any,
+        out: Any, row: Any,
     ) -> Any:  # fmt: skip
         """out[row + r] += scales[slot + r] * (values[slot + r] @ weights + offsets[slot + r]), for each r.
 

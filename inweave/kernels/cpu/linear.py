@@ -122,7 +122,8 @@ def linear(
 
 @kernel
 def _embed(
-    tokens: np.ndarray, table: np.ndarray, positions: np.ndarray, position_table: np.ndarray, scale: float, out: np.ndarray
+    tokens: np.ndarray, table: np.ndarray, positions: np.ndarray, position_table: np.ndarray, scale: float,
+    out: np.ndarray,
 ) -> None:  # fmt: skip
     for i in range(len(tokens)):
         if not (0 <= tokens[i] < len(table) and 0 <= positions[i] < len(position_table)):

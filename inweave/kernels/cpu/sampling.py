@@ -87,7 +87,8 @@ def _sample(
 
 @parallel
 def _sample_all(
-    parts: int, logits: Any, seeds: Any, temperature: float, top_p: float, shift: Any, strength: Any, rows: Any, out: Any
+    parts: int, logits: Any, seeds: Any, temperature: float, top_p: float, shift: Any, strength: Any,
+    rows: Any, out: Any,
 ) -> None:  # fmt: skip
     for part in prange(parts):
         _sample(np.int64(part), parts, logits, seeds, temperature, top_p, shift, strength, rows, out)

@@ -45,7 +45,8 @@ def attention(
         return dispatched.__wrapped__(query, context, visible, heads, width, rows)  # type: ignore[attr-defined]
     out, size = query.new_empty(batch, queries, width), width // heads
     _attend[(batch * queries, heads)](
-        dense(query), dense(context), dense(visible, torch.long), rows if rows is None else dense(rows, torch.long), out,
+        dense(query), dense(context), dense(visible, torch.long), rows if rows is None else dense(rows,
+        torch.long), out,
         queries, visible.shape[1], context.shape[1], query.shape[2], context.shape[2], width, size,
         triton.next_power_of_2(size), 64,
     )  # fmt: skip
