@@ -9,6 +9,7 @@ test: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/pytest bench/ --benchmark-json $(JSON) $(ARGS)
+	$(BIN)/inweave report $(JSON)
 
 check: .venv/installed
 	$(BIN)/ruff check .

@@ -6,11 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from bench import summary
 from inweave import Memory
 from inweave.formats.parallel import read_pairs
 from inweave.formats.stories import read_stories
-from inweave.kernels import backend_for
+from inweave.kernels import backend_for, use_backend
 from inweave.models.placement import Placement
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -35,17 +34,9 @@ def pytest_benchmark_update_machine_info(config, machine_info):
     machine_info["node"] = ""  # results are meant to be shared
 
 
-def pytest_benchmark_update_json(config, benchmarks, output_json):
-    output_json["ratios"] = summary.ratios(benchmarks)
-
-
-@pytest.hookimpl(trylast=True)
-def pytest_terminal_summary(terminalreporter, config):
-    rows = summary.ratios(config._benchmarksession.benchmarks)
-    if rows:
-        terminalreporter.section("ratios in this run")
-        for row in rows:
-            terminalreporter.line(summary.line(row))
+def pytest_benchmark_update_json(output_json):
+    for benchmark in output_json["benchmarks"]:
+        benchmark["stats"].pop("data", None)  # thousands of single timings; their statistics stay
 
 
 @pytest.fixture(scope="session")
@@ -80,6 +71,13 @@ def pairs(option):
     return read_pairs(
         [option("--data") / "l10n/test.en-de.tsv" if option("--data") else EXAMPLES / "test.en-de.tsv"], "en", "de"
     )
+
+
+@pytest.fixture
+def precision(name, placement):
+    """By the last word of a benchmark's name: `reference` runs plain PyTorch, and it and `float32` are in float32."""
+    with use_backend("reference" if name.endswith("reference") else None):
+        yield "float32" if name.endswith(("reference", "float32")) else placement.precision
 
 
 @pytest.fixture

@@ -9,14 +9,15 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from inweave import Infiller, InweaveError
-from inweave.decoders.cold import Cold
-from inweave.decoders.delorean import Delorean
+from inweave.decoders.cold import UPDATES, Cold
+from inweave.decoders.delorean import PASSES, Delorean
+from inweave.decoders.tigs import QUIET_SWEEPS, Tigs
 from inweave.models.gpt2 import GPT2, SIZES
 from inweave.models.placement import Placement
 
 PROMPT, RIGHT, NEW = list(range(1000, 1012)), [*range(2000, 2011), 13], 20
-TIMED_ITERATIONS = {"delorean": 2, "cold": 6}  # without --full
-STORIES = 40
+TIMED_ITERATIONS = {"delorean": 2, "cold": 5, "tigs": 2}  # without --full
+STORIES = 16
 
 
 class Fixed:
@@ -59,6 +60,7 @@ class Models:
         tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
         network = GPT2.random(self.size, Placement.choose(device, precision))
         baselines = {"delorean": Delorean(network, tokenizer, lambda *story: 0.0), "cold": Cold(network, tokenizer)}
+        baselines["tigs"] = Tigs(network, tokenizer)
         return Infiller(network, tokenizer, method, baseline=baselines.get(method))
 
 
@@ -79,18 +81,30 @@ def timed(call):
     return time.perf_counter() - start
 
 
-@pytest.mark.parametrize("name", ["r2t", "left-only", "r2t float32"])
-def test_twenty_tokens(measure, load, placement, name):
-    precision = "float32" if name.endswith("float32") else placement.precision
+def weight_bytes(model, precision):
+    """What NEW steps have to read."""
+    size = model.size
+    return (
+        NEW
+        * size.width
+        * (12 * size.layers * size.width + size.vocabulary)
+        * {"int8": 1, "float32": 4}.get(precision, 2)
+    )
+
+
+@pytest.mark.parametrize("name", ["r2t", "left-only", "r2t reference", "r2t float32"])
+def test_twenty_tokens(measure, load, name, precision):
     infiller, right = load("r2t", precision), [] if name == "left-only" else RIGHT
     tokens = fixed(infiller, right)
     assert len(tokens) == NEW and tokens == fixed(infiller, right) != fixed(infiller, [] if right else RIGHT)
-    rounds = 15 if timed(lambda: fixed(infiller, right)) < 1 else 5
+    rounds = 15 if timed(lambda: fixed(infiller, right)) < 0.5 else 5
     about = {"precision": precision, "tokens": NEW, "prompt_tokens": len(PROMPT), **load.about}
+    about["bytes"] = weight_bytes(infiller.model, precision)
     measure(lambda: fixed(infiller, right), "infill 20 tokens", name, rounds=rounds, warmup=1, **about)
-    if name == "r2t":  # a difference this small is lost between two separate benchmarks
-        pairs = [(timed(lambda: fixed(infiller, RIGHT)), timed(lambda: fixed(infiller, []))) for _ in range(2 * rounds)]
-        measure.note(to_left_only=statistics.median(guided / plain for guided, plain in pairs))
+    if name in ("r2t", "r2t reference"):  # a difference this small is lost between two separate benchmarks
+        pairs = [(timed(lambda: fixed(infiller, RIGHT)), timed(lambda: fixed(infiller, []))) for _ in range(rounds + 4)]
+        low, middle, high = statistics.quantiles(guided / plain for guided, plain in pairs)
+        measure.note(to_left_only=[middle, low, high])
 
 
 def test_twenty_tokens_by_transformers(measure, load, placement):
@@ -135,10 +149,11 @@ def test_twenty_tokens_by_transformers(measure, load, placement):
     )
 
 
-@pytest.mark.parametrize("name", ["r2t float32", "r2t", "left-only"])
-def test_a_story(measure, load, placement, stories, name):
+@pytest.mark.parametrize("name", ["r2t reference", "r2t", "left-only", "k2t"])
+def test_a_story(measure, load, stories, name, precision):
     """Text in, text out, with the sentence rule and its retries. Random weights write one full window."""
-    precision = "float32" if name.endswith("float32") else placement.precision
+    if name == "k2t" and load.size:
+        pytest.skip("its length depends on the text, so it needs trained weights")
     infiller, about = load(name.split()[0], precision), {"precision": precision, **load.about}
     if load.size:
         right = [] if name == "left-only" else RIGHT
@@ -155,12 +170,11 @@ def test_a_story(measure, load, placement, stories, name):
     measure.note(tokens=statistics.fmean(x.steps for x in results), flagged=sum(bool(x.flags) for x in results))
 
 
-@pytest.mark.parametrize("method", ["delorean", "cold"])
+@pytest.mark.parametrize("method", ["tigs", "delorean", "cold"])
 def test_a_story_by_gradients(measure, load, option, stories, method):
-    if method == "cold":
+    if method != "delorean":
         pytest.importorskip("nltk")
-    infiller, published = load(method, "float32"), {"delorean": Delorean, "cold": Cold}[method].ITERATIONS
-    iterations, ticks = published if option("--full") else TIMED_ITERATIONS[method], []
+    infiller, iterations, ticks = load(method, "float32"), None if option("--full") else TIMED_ITERATIONS[method], []
 
     def tick():
         if torch.cuda.is_available():
@@ -174,13 +188,16 @@ def test_a_story_by_gradients(measure, load, option, stories, method):
         return result
 
     infiller.on_iteration = tick
-    assert fill(1).text  # which is also the warm-up
-    about = {"precision": "float32", "iterations": iterations, "published_iterations": published, **load.about}
-    (result,) = measure(lambda: fill(iterations), "infill a story", method, rounds=1, warmup=0, **about)
+    assert fill(1).tokens  # which is also the warm-up
+    (result,) = measure(lambda: fill(iterations), "infill a story", method, rounds=1, warmup=0, **load.about)
+    # TIGS runs until nothing changes, so its total is extrapolated to the fewest visits that it can make.
+    fewest = {"delorean": PASSES, "cold": UPDATES, "tigs": QUIET_SWEEPS * len(result.tokens)}[method]
     # Start-up and ranking count once. The iterations that did not run count as the median of those that did.
-    each = statistics.median(later - earlier for earlier, later in zip(ticks[1:-2], ticks[2:-1], strict=True))
-    total = ticks[-1] - ticks[0] + each * (published - iterations)
+    each = [later - earlier for earlier, later in zip(ticks[1:-2], ticks[2:-1], strict=True)]
+    left = max(fewest - result.steps, 0) if iterations else 0
+    total, low, high = (ticks[-1] - ticks[0] + left * pick(each) for pick in (statistics.median, min, max))
     measure.note(
-        seconds=total, seconds_per_iteration=each, extrapolated=iterations < published, tokens=len(result.tokens),
-        flags=result.flags,
+        seconds=total, seconds_range=[low, high], extrapolated=left > 0, iterations=result.steps,
+        published_iterations=result.steps + left, tokens=len(result.tokens), flags=result.flags, precision="float32",
+        backend="reference",
     )  # fmt: skip

@@ -38,6 +38,13 @@ def ids(placement):
     return lambda high, *shape: torch.randint(4, high, shape).to(placement.device)
 
 
+def test_reading_memory(measure, placement):
+    """The limit of a decode step, which reads every weight once."""
+    block = torch.ones(1 << 27, dtype=torch.int32, device=placement.device)
+    assert block.max() == 1
+    measure(block.max, "read memory", "maximum", precision="int32", backend="reference", bytes=block.nbytes)
+
+
 @both
 @pytest.mark.parametrize("fused", [False, True], ids=["shift", "scores"])
 def test_cosine(compare, normal, ids, placement, fused):
@@ -67,14 +74,16 @@ def test_sample(compare, normal, ids, batch):
 
 @both
 @pytest.mark.parametrize("rows", [1, 16])
-def test_linear(compare, normal, placement, rows):
+def test_linear(compare, normal, placement, rows, side):
+    """Three times GPT-2's output matrix, so that no cache holds it."""
     x, weight, norm = (
         normal(rows, WIDTH),
-        normal(VOCABULARY, WIDTH) / 28,
+        normal(3 * VOCABULARY, WIDTH) / 28,
         kernels.Norm(normal(WIDTH), normal(WIDTH), 1e-5),
     )
     tuned = (x, Int8Weight.quantize(weight), None, norm) if placement.precision == "int8" else None
-    compare(f"linear {rows} rows", kernels.linear, x, weight, None, norm, tuned=tuned, tolerance=0.2)
+    size = weight.numel() if tuned and side == "kernel" else weight.nbytes
+    compare(f"linear {rows} rows", kernels.linear, x, weight, None, norm, tuned=tuned, tolerance=0.2, bytes=size)
 
 
 @both

@@ -24,6 +24,12 @@ def varied(sentences, count, seed):
     return texts
 
 
+def zipfian(count):
+    """Sentences of 3 to 20 invented words with a natural spread of frequencies, for when there is no real text."""
+    rng = random.Random(0)
+    return [" ".join(f"word{int(30_000 ** rng.random())}" for _ in range(rng.randint(3, 20))) for _ in range(count)]
+
+
 @pytest.fixture(scope="module")
 def corpus(memory_pairs, pairs, option):
     """The sources and queries of the memory itself, or of a synthetic one of some size."""
@@ -33,9 +39,10 @@ def corpus(memory_pairs, pairs, option):
     def make(size):
         if size is None:
             return sources, (queries * QUERIES)[:QUERIES]
-        if not option("--data"):
-            pytest.skip("a realistic large memory is synthesized from the l10n text: give --data")
-        return varied(sources, size, 0), queries[:QUERIES]
+        if option("--data"):
+            return varied(sources, size, 0), queries[:QUERIES]
+        invented = zipfian(100_000)
+        return varied(invented, size, 0), varied(invented, QUERIES, 1)
 
     return make
 
@@ -58,22 +65,39 @@ def theirs(sources):
     return search
 
 
-@pytest.mark.parametrize("name", ["tfidf", "bm25s"])
+def plain(sources):
+    """The same vectors as a sparse product and a partial sort, which is how such a search is usually written."""
+    sparse, arrays = pytest.importorskip("scipy.sparse"), TfidfIndex.build(sources).arrays
+    ids, entries = {term: i for i, term in enumerate(arrays["terms"].tobytes().decode().split("\n"))}, arrays["rows"]
+    vectors = sparse.csr_array((entries.view("f4")[1::2], entries.view("i4")[::2], arrays["row_starts"])).T.tocsr()
+
+    def search(query):
+        known = [ids[term] for term in terms(query) if term in ids]
+        scores = (
+            sparse.csr_array((arrays["idf"].view("f8")[known].astype("f4"), known, [0, len(known)]), (1, len(ids)))
+            @ vectors
+        )
+        return scores.indices[scores.data.argpartition(-10)[-10:] if scores.nnz > 10 else slice(None)].tolist()
+
+    return search
+
+
+@pytest.mark.parametrize("name", ["tfidf", "bm25s", "scipy"])
 @pytest.mark.parametrize("size", [None, 475_000], ids=["memory", "475000"])
 def test_search(measure, corpus, size, name):
     sources, queries = corpus(size)
-    search = (ours if name == "tfidf" else theirs)(sources)
+    search = {"tfidf": ours, "bm25s": theirs, "scipy": plain}[name](sources)
     longest = max(sources[:100], key=len)
     assert longest in [sources[document] for document in search(longest)]
     group = f"search {size} pairs" if size else "search the memory"
     about = {
         "device": "cpu",
-        "backend": "numba",
+        "backend": "scipy" if name == "scipy" else "numba",
         "precision": "float32",
         "pairs": len(sources),
         "synthetic": bool(size),
     }
-    measure(search, group, name, inputs=queries, warmup=200, **about)
+    measure(search, group, name, inputs=queries[:200] if name == "scipy" else queries, warmup=200, **about)
 
 
 @pytest.mark.parametrize("size", [125_000, 250_000, 500_000, 1_000_000])
@@ -86,4 +110,4 @@ def test_build(measure, corpus, option, size):
         lambda: TfidfIndex.build(sources), "build an index", f"{size} pairs", rounds=1, warmup=0, device="cpu"
     )
     assert index.search(terms(sources[-1]), 1)[0][1] > 0.999
-    measure.note(pairs=size, bytes=sum(array.nbytes for array in index.arrays.values()))
+    measure.note(pairs=size, index_bytes=sum(array.nbytes for array in index.arrays.values()))

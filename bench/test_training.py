@@ -26,11 +26,12 @@ def prepared(memory, option):
 
 
 def test_ours(measure, prepared, placement):
-    from inweave.training.loop import Trainer, compute_type
+    from inweave.models.placement import mixed_type
+    from inweave.training.loop import Trainer
 
     model, corpus = prepared
     model.network.to(placement.device)
-    dtype = compute_type("auto", placement.device)
+    dtype = mixed_type("auto", placement.device)
     steps = Trainer(model, corpus, SETTINGS, dtype).run()
     losses = [loss for _, loss, _ in islice(steps, WARMUP)]
     assert losses[-1] < losses[0]

@@ -12,6 +12,7 @@ from inweave.decoders.editing import edit
 from inweave.decoders.placeholders import PlaceholderPolicy
 from inweave.models.checkpoint import Biases
 from inweave.models.inputs import EMPTY, Example
+from inweave.models.placement import Placement
 from inweave.models.seq2seq import Architecture, Autoregressive, Levenshtein
 from inweave.training.settings import PRESETS
 
@@ -23,21 +24,33 @@ SYSTEMS = {
     "autoregressive": {"model": MODELS / "autoregressive"},
     "autoregressive beam 4": {"model": MODELS / "autoregressive", "beam": 4},
 }
-SENTENCES, LENGTH, ROUNDS = 300, 24, 2
+SENTENCES, LENGTH, ROUNDS = 200, 24, 2
 
 
-@pytest.mark.parametrize("name", SYSTEMS)
-def test_trained(measure, placement, memory, pairs, name):
+@pytest.mark.parametrize("name", [*SYSTEMS, *(f"{name} reference" for name in list(SYSTEMS)[1:4])])
+def test_trained(measure, placement, memory, pairs, name, precision):
     """Text in, text out, with models of one size and budget. Repairs are off, so that a model always runs."""
     pytest.importorskip("rapidfuzz")
     sacrebleu = pytest.importorskip("sacrebleu")
-    translator = Translator.from_pretrained(memory, device=str(placement.device), repair=False, **SYSTEMS[name])
+    translator = Translator.from_pretrained(
+        memory,
+        device=str(placement.device),
+        precision=precision,
+        repair=False,
+        **SYSTEMS[name.removesuffix(" reference")],
+    )
     sources, references = zip(*(pairs * 10)[:SENTENCES], strict=True)
     texts = [translator.translate(source).text for source in sources]
     chrf = sacrebleu.corpus_chrf(texts, [references]).score
     assert chrf > 20
     results = measure(
-        translator.translate, "translate trained", name, inputs=sources, warmup=len(sources), weights="trained"
+        translator.translate,
+        "translate trained",
+        name,
+        inputs=sources,
+        warmup=0 if "reference" in name else len(sources),
+        weights="trained",
+        precision=precision,
     )
     means = {
         key: statistics.fmean(getattr(x, field) for x in results)
@@ -64,8 +77,18 @@ class Scripted(PlaceholderPolicy):
         return chosen
 
 
-@pytest.mark.parametrize("name", ["neighbor-edit", "levenshtein", "autoregressive", "autoregressive beam 4"])
-def test_base_size(measure, placement, memory, pairs, name):
+@pytest.mark.parametrize(
+    "name",
+    [
+        "neighbor-edit",
+        "levenshtein",
+        "autoregressive",
+        "autoregressive beam 4",
+        "neighbor-edit reference",
+        "autoregressive reference",
+    ],
+)
+def test_base_size(measure, placement, memory, pairs, name, precision):
     """Transformer base with random weights, LENGTH tokens in and out. The editors run the same number of rounds."""
     paper = PRESETS["paper"]
     stepwise = name.startswith("autoregressive")
@@ -74,20 +97,26 @@ def test_base_size(measure, placement, memory, pairs, name):
         Architecture(paper.shape, paper.shape, paper.layers, paper.layers, paper.vocabulary)
     )
     network.randomize()
-    placement.apply(network)
+    Placement(placement.device, precision).apply(network)
     source, neighbor = ([0, *torch.randint(4, paper.vocabulary, (LENGTH,)).tolist(), 2] for _ in range(2))
-    batch = [Example(source, neighbor if name == "neighbor-edit" else EMPTY)]
+    batch = [Example(source, neighbor if name.startswith("neighbor-edit") else EMPTY)]
 
     @torch.inference_mode()
     def translate(query):
         if stepwise:
             return beam_search(network, batch, 4 if "beam" in name else 1, length=LENGTH)[0]
-        if name == "neighbor-edit":
+        if name.startswith("neighbor-edit"):
             memory.search(query, 1, paper.retriever)
         return edit(Scripted(network, batch, Biases(), 4), batch, network.device)[0]
 
     result = translate(pairs[0][0])
     assert len(result.tokens) == LENGTH + 2 and result.iterations == (LENGTH + 1 if stepwise else ROUNDS)
-    about = {"weights": "random", "tokens": LENGTH, "rounds": result.iterations, "passes": result.passes}
-    measure(translate, "translate base size", name, inputs=[text for text, _ in (pairs * 4)[:40]], statistic="median")
+    about = {
+        "weights": "random",
+        "precision": precision,
+        "tokens": LENGTH,
+        "rounds": result.iterations,
+        "passes": result.passes,
+    }
+    measure(translate, "translate base size", name, inputs=[text for text, _ in (pairs * 2)[:20]], statistic="median")
     measure.note(**about)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from inweave.cli import evaluate, infill, memory, train, translate
+from inweave.cli import data, evaluate, infill, memory, report, table, train, translate
 from inweave.cli.console import say
 from inweave.errors import InweaveError
 
@@ -20,6 +20,9 @@ app.command()(translate.translate)
 app.command()(train.train)
 app.add_typer(memory.app, name="memory")
 app.add_typer(evaluate.app, name="eval")
+app.add_typer(table.app, name="table")
+app.add_typer(data.app, name="data")
+app.command()(report.report)
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -49,6 +49,14 @@ def naming_lines(input: Path | None, lines: Sequence[int]) -> Iterator[None]:
         yield
     except ItemError as error:
         raise InweaveError(_where(input, lines[error.index]) + error.cause) from None
+
+
+def profiling(trace: str | None) -> AbstractContextManager[None]:
+    if trace is None:
+        return nullcontext()
+    from inweave.kernels.stages import profiled
+
+    return profiled(trace)
 
 
 def _where(input: Path | None, line: int) -> str:

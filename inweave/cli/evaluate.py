@@ -1,40 +1,100 @@
 """`inweave eval`."""
 
+import json as jsonlib
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import json_line, naming_lines, progress, show
+from inweave.cli.console import json_line, naming_lines, progress, say, show
+from inweave.cli.scores import Records, show_infilling, show_translation
 from inweave.errors import InweaveError
 from inweave.formats.text import read_lines
 
 app = typer.Typer(help="Score outputs against references.", no_args_is_help=True, rich_markup_mode=None)
+Hypotheses = Annotated[
+    Path | None, typer.Option(help="Outputs to score, one a line or as JSON Lines. Default: generate.")
+]
 
 
-def _print_table(rows: dict[str, dict[str, Any]]) -> None:
-    first = next(iter(rows.values()))
-    bands = first.get("bands", {})
-    show(f"{'':16}{'BLEU':>14}{'chrF':>8}{'rounds':>8}" + "".join(f"{band:>12}" for band in bands))
-    for name, row in rows.items():
-        rounds = "" if row["iterations"] is None else f"{row['iterations']:.2f}"
-        by_band = "".join(f"{row['bands'][band]['bleu']:12.2f}" for band in bands)
-        show(f"{name:16}{row['bleu']:7.2f} ± {row['bleu_interval']:4.2f}{row['chrf']:8.2f}{rounds:>8}{by_band}")
-    show(
-        f"{'sentences':16}{first['sentences']:7}{'':23}" + "".join(f"{band['sentences']:12}" for band in bands.values())
-    )
-    show(f"BLEU {first['signature']}")
-    show(f"chrF {first['chrf_signature']}")
+def _hypotheses(path: Path) -> list[str]:
+    """One text a line, or the JSON Lines that --json writes."""
+    lines = read_lines(path)
+    try:
+        return [" ".join(jsonlib.loads(line)["text"].split()) for line in lines if line.strip()] or lines
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return lines
+
+
+def _aligned(path: Path, input: Path, lines: Sequence[int], other_size: int | None = None) -> list[str]:
+    texts = _hypotheses(path)
+    if len(texts) == lines[-1]:  # lined up with the file, its blank lines included
+        return [texts[line - 1] for line in lines]
+    if len(texts) not in (len(lines), other_size):
+        raise InweaveError(f"{path} has {len(texts)} lines, but {input} has {len(lines)} inputs")
+    return texts
+
+
+def _show(records: Records, json: bool, table: Callable[[Records], None]) -> None:
+    """In JSON the system's scores come first, and the baselines' under their names."""
+    (_, own), *baselines = records.items()
+    if json:
+        show(json_line({**own, **{name.replace(" ", "_"): record for name, record in baselines}}))
+    else:
+        table(records)
+
+
+@app.command()
+def infill(
+    input: Annotated[Path, typer.Option(help="Stories with references.")],
+    hypotheses: Hypotheses = None,
+    method: options.InfillMethod = "r2t",
+    model: options.LanguageModel = options.GPT2,
+    sentences: options.Sentences = 1,
+    strength: options.Strength = None,
+    temperature: options.Temperature = 1.0,
+    top_p: options.TopP = 0.9,
+    seed: int = 0,
+    seeds: options.Seeds = 1,
+    reverse_model: options.ReverseModel = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    batch_size: options.BatchSize = 32,
+    json: options.Json = False,
+) -> None:
+    """Print BLEU-4, ROUGE-L, CIDEr, BERTScore, METEOR, RP and OP, beside copying either end."""
+    from inweave.eval.infilling import score_systems
+    from inweave.eval.jobs import Runner
+    from inweave.eval.r2t_tables import Experiment
+    from inweave.formats.stories import grouped, read_stories
+    from inweave.models.placement import choose_device
+
+    rows = read_stories(input)
+    with naming_lines(input, [row.line for row in rows]):
+        stories, last_rows = grouped(rows)
+    records: Records | None
+    if hypotheses is None:
+        system = {"method": method, "sentences": sentences, "temperature": temperature, "top_p": top_p}
+        system["strength"] = options.strength_from(strength)
+        experiment = Experiment(
+            model, Runner(None, choose_device(device), progress), precision, batch_size, reverse_model, say
+        )
+        with naming_lines(input, [story.line for story in stories]):
+            records = experiment.run(stories, {method: system}, range(seed, seed + seeds))
+    else:
+        texts = _aligned(hypotheses, input, [row.line for row in rows], len(stories))
+        texts = [texts[row] for row in last_rows] if len(texts) == len(rows) else texts
+        records = score_systems(stories, {"hypotheses": [texts]}, device, precision, say)
+    _show(records or {}, json, show_infilling)
 
 
 @app.command()
 def translate(
     input: Annotated[Path, typer.Option(help="Sources with their references, as a parallel file.")],
-    hypotheses: Annotated[
-        Path | None, typer.Option(help="Translations to score, one a line. Default: translate.")
-    ] = None,
+    hypotheses: Hypotheses = None,
     memory: options.Memory = None,
     method: options.Method = "auto",
     editor: options.Editor = None,
@@ -56,7 +116,7 @@ def translate(
 ) -> None:
     """Print BLEU and chrF; with a memory, by similarity band and beside the copied match."""
     from inweave.eval.translation import nearest_matches, score
-    from inweave.formats.parallel import read_units
+    from inweave.formats.parallel import read_test_set
     from inweave.retrieval.memory import Memory
 
     if hypotheses is None:
@@ -70,28 +130,18 @@ def translate(
     else:
         known = opened = None if memory is None else Memory.load(memory, src or "en", tgt or "de")
     src, tgt = src or (known and known.src) or "en", tgt or (known and known.tgt) or "de"
-    units = read_units([input], src, tgt)
-    if not units:
-        raise InweaveError(f"{input}: no sentence pairs found")
-    lines, (sources, references) = ([unit.line for unit in units], zip(*(unit.cells for unit in units), strict=True))
+    lines, pairs = read_test_set(input, src, tgt)
+    sources, references = zip(*pairs, strict=True)
     copied, bands = (None, None) if opened is None else nearest_matches(opened, sources)
 
     if hypotheses is None:
         start = time.perf_counter()
         with naming_lines(input, lines):
             stream = translator.translate_many(sources, batch_size, references=references if oracle_query else None)
-        results = list(progress(stream, len(units), "Translating"))
-        taken = {"ms_per_sentence": 1000 * (time.perf_counter() - start) / len(units)}
+        results = list(progress(stream, len(lines), "Translating"))
+        taken = {"ms_per_sentence": 1000 * (time.perf_counter() - start) / len(lines)}
         record = score([x.text for x in results], references, tgt, bands, [x.iterations for x in results]) | taken
     else:
-        texts = read_lines(hypotheses)
-        if len(texts) == lines[-1]:  # lined up with the file, its blank lines included
-            texts = [texts[line - 1] for line in lines]
-        if len(texts) != len(units):
-            raise InweaveError(f"{hypotheses} has {len(texts)} lines, but {input} has {len(units)} pairs")
-        record = score(texts, references, tgt, bands)
+        record = score(_aligned(hypotheses, input, lines), references, tgt, bands)
     baseline = {} if copied is None else {"copy": score(copied, references, tgt, bands)}
-    if json:
-        show(json_line(record | baseline))
-    else:
-        _print_table({"hypotheses" if hypotheses else translator.method: record, **baseline})
+    _show({"hypotheses" if hypotheses else translator.method: record, **baseline}, json, show_translation)

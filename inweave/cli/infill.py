@@ -7,16 +7,8 @@ from typing import Annotated
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import naming_lines, status, write_results
+from inweave.cli.console import naming_lines, profiling, status, write_results
 from inweave.errors import InweaveError, check_text
-
-
-def _strength(text: str | None) -> float | tuple[float, ...] | None:
-    try:
-        values = () if text is None else tuple(map(float, text.split(",")))
-    except ValueError:
-        raise InweaveError(f"--lambda takes a number, or two with a comma between them, not {text!r}") from None
-    return values[0] if len(values) == 1 else values or None
 
 
 def infill(
@@ -24,23 +16,22 @@ def infill(
     right: Annotated[str | None, typer.Argument(help="The text after it.")] = None,
     input: Annotated[Path | None, typer.Option(help="Stories as JSON Lines, CSV or TSV; - for standard input.")] = None,
     output: options.Output = None,
-    method: Annotated[str, typer.Option(help="r2t, left-only, delorean or cold.")] = "r2t",
-    model: Annotated[str, typer.Option(help="A GPT-2 model's Hub name or folder.")] = "openai-community/gpt2",
-    sentences: Annotated[int, typer.Option(help="Sentences to write.")] = 1,
-    strength: Annotated[
-        str | None,
-        typer.Option("--lambda", metavar="A[,B]", help="Pull toward RIGHT. Default: 7, or 2,8 for several sentences."),
-    ] = None,
-    temperature: Annotated[float, typer.Option(help="0 is greedy.")] = 1.0,
-    top_p: Annotated[float, typer.Option(help="Mass of the nucleus.")] = 0.9,
+    method: options.InfillMethod = "r2t",
+    model: options.LanguageModel = options.GPT2,
+    sentences: options.Sentences = 1,
+    strength: options.Strength = None,
+    temperature: options.Temperature = 1.0,
+    top_p: options.TopP = 0.9,
     seed: int = 0,
     tries: Annotated[int, typer.Option(help="Samples of a sentence before the result is flagged.")] = 20,
-    iterations: Annotated[int | None, typer.Option(help="Stop DELOREAN or COLD after this many.")] = None,
-    reverse_model: Annotated[str | None, typer.Option(help="COLD's right-to-left model.")] = None,
+    iterations: Annotated[int | None, typer.Option(help="Stop TIGS, DELOREAN or COLD after this many.")] = None,
+    reverse_model: options.ReverseModel = None,
     ranker: Annotated[str, typer.Option(help="DELOREAN's BERT.")] = "google-bert/bert-base-cased",
+    word_vectors: Annotated[Path | None, typer.Option(help="K2T's GloVe file.")] = None,
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     batch_size: options.BatchSize = 16,
+    profile: options.Profile = None,
     json: options.Json = False,
 ) -> None:
     """Write the text between LEFT and RIGHT."""
@@ -54,7 +45,12 @@ def infill(
         stories = [Story(left, right, [], 0)]
     else:
         raise InweaveError("give either LEFT and RIGHT, or --input FILE")
-    sampling = {"sentences": sentences, "strength": _strength(strength), "temperature": temperature, "top_p": top_p}
+    sampling = {
+        "sentences": sentences,
+        "strength": options.strength_from(strength),
+        "temperature": temperature,
+        "top_p": top_p,
+    }
     from inweave.decoders.infiller import Infiller
 
     infiller = Infiller.from_pretrained(
@@ -64,6 +60,7 @@ def infill(
         precision,
         reverse_model,
         ranker,
+        word_vectors,
         seed=seed,
         tries=tries,
         iterations=iterations,
@@ -75,4 +72,5 @@ def infill(
     with naming_lines(input, lines):
         results = infiller.infill_many([(story.left, story.right) for story in stories], batch_size)
     keys = "left", "right", "text", "flags"
-    write_results(({key: getattr(result, key) for key in keys} for result in results), lines, input, output, json)
+    with profiling(profile):
+        write_results(({key: getattr(result, key) for key in keys} for result in results), lines, input, output, json)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import naming_lines, printable, write_results
+from inweave.cli.console import naming_lines, printable, profiling, write_results
 from inweave.errors import InweaveError, check_text
 from inweave.formats.text import check_plain, read_lines
 
@@ -61,6 +61,7 @@ def translate(
     device: options.Device = "auto",
     precision: options.Precision = "auto",
     batch_size: options.BatchSize = 32,
+    profile: options.Profile = None,
     json: options.Json = False,
 ) -> None:
     """Translate by editing the nearest match in a translation memory."""
@@ -90,4 +91,5 @@ def translate(
         fields = {"source": result.source, "text": result.text, "neighbor": neighbor, "iterations": result.iterations}
         return {**fields, "flags": result.flags, **({"trace": result.trace} if trace else {})}
 
-    write_results(map(record, results), lines, input, output, json)
+    with profiling(profile):
+        write_results(map(record, results), lines, input, output, json)

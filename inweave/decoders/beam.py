@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 
 from inweave.decoders.editing import Decoded
+from inweave.kernels.stages import stage
 from inweave.models.blocks import Cache
 from inweave.models.inputs import Example
 from inweave.models.seq2seq import Autoregressive
@@ -27,7 +28,8 @@ def beam_search(
     length: int | None = None,
 ) -> list[Decoded]:
     """The best hypothesis of each sentence by mean log-probability. `length` forces that many tokens."""
-    context = network.encode(examples)
+    with stage("encode"):
+        context = network.encode(examples)
     most = network.architecture.max_length - 2
     limits = [length or min(3 * len(example.source) + 20, most) for example in examples]
     cache = network.decoder.cache(len(examples) * beam, max(limits) + 1, network.embedding.weight)
@@ -39,7 +41,8 @@ def beam_search(
         table = [(h.tokens[-1], step, step + 1, h.sentence, h.row) for h in live]
         tokens, slots, visible, sentences, rows = torch.tensor(table, device=network.device).T.contiguous()[..., None]
         x = network.embedding(tokens, slots)
-        hidden = network.decoder(x, visible, context.select(sentences[:, 0]), Cache(cache, slots, rows[:, 0]))
+        with stage("step"):
+            hidden = network.decoder(x, visible, context.select(sentences[:, 0]), Cache(cache, slots, rows[:, 0]))
         scores = network.output(hidden[:, 0])
         if beam > 1:
             scores = scores.float().log_softmax(1)

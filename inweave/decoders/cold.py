@@ -1,13 +1,13 @@
 """COLD (Qin et al. 2022): Langevin dynamics on logits, with the settings of its authors' abductive script."""
 
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from inweave.decoders.baseline import Baseline, Outcome, Tick, stopped_early
 from inweave.decoders.keywords import keywords
+from inweave.decoders.options import Options
 from inweave.decoders.sentences import split_sentences
 from inweave.decoders.soft import future_loss, soft, unroll, vectors
 from inweave.errors import InweaveError
@@ -79,26 +79,22 @@ class Energy:
         return energy
 
 
-class Cold:
-    ITERATIONS = UPDATES
+class Cold(Baseline):
     ROOM = WRITTEN + 2
 
     def __init__(self, model: GPT2, tokenizer: Tokenizer, reverse: GPT2 | None = None) -> None:
         if reverse is not None and reverse.size.vocabulary < model.size.vocabulary:
             raise InweaveError("the right-to-left model has a smaller vocabulary than the model")
-        self._model, self._tokenizer, self._reverse = model, tokenizer, reverse
-        self.flags = ["no right-to-left model"] if reverse is None else []
-
-    def _encode(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text, add_special_tokens=False).ids
+        super().__init__(model, tokenizer)
+        self._reverse = reverse
 
     @torch.no_grad()
-    def infill(self, left: str, right: str, iterations: int, seed: int, tick: Callable[[], object]) -> str:
-        model, before = self._model, self._encode(left)
-        rng = torch.Generator(model.tokens.device).manual_seed((SEED + seed) % 2**63)
+    def infill(self, left: str, right: str, options: Options, tick: Tick) -> Outcome:
+        model, before, iterations = self.model, self.encode(left), options.iterations or UPDATES
+        rng = torch.Generator(model.tokens.device).manual_seed((SEED + options.seed) % 2**63)
         start = unroll(model, vectors(model, before), LENGTH, lambda _, own: own, lambda row: soft(model, row, 1))
-        words = [token for word in keywords(right) for token in self._encode(" " + word)]
-        energy = Energy(model, self._reverse, before, self._encode(" " + right), words, rng)
+        words = [token for word in keywords(right) for token in self.encode(" " + word)]
+        energy = Energy(model, self._reverse, before, self.encode(" " + right), words, rng)
         y = start.repeat(CHAINS, 1, 1).requires_grad_()
         optimizer, noise = torch.optim.Adam([y], lr=0.1, fused=True), torch.empty_like(y)
         tick()
@@ -119,17 +115,16 @@ class Cold:
         )
         middles = dict.fromkeys(self._whole_sentences(tokens) for tokens in torch.cat([chosen, rest], 1).tolist())
         fluent = sorted(middles, key=lambda middle: self._surprise(f"{left} {middle} {right}"))[:5]
-        return min(fluent, key=lambda middle: self._surprise(f"{middle} {right}"))
+        flags = ["no right-to-left model"] * (self._reverse is None) + stopped_early(iterations, UPDATES)
+        return Outcome(min(fluent, key=lambda middle: self._surprise(f"{middle} {right}")), iterations, flags)
 
     def _whole_sentences(self, tokens: list[int]) -> str:
         words: list[str] = []
-        for sentence in split_sentences(self._tokenizer.decode(tokens)):
+        for sentence in split_sentences(self.tokenizer.decode(tokens)):
             words += sentence.split() if len(words) < 10 else []
         return " ".join(words)
 
     def _surprise(self, text: str) -> float:
         """The logarithm of the perplexity."""
-        tokens = self._encode(text)[: self._model.size.max_length]
-        return (
-            float(future_loss(self._model, vectors(self._model, tokens[:1]), tokens[1:])) if tokens[1:] else torch.inf
-        )
+        tokens = self.encode(text)[: self.model.size.max_length]
+        return float(future_loss(self.model, vectors(self.model, tokens[:1]), tokens[1:])) if tokens[1:] else torch.inf

@@ -8,6 +8,8 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from inweave.decoders.baseline import Baseline, Outcome, Tick, stopped_early
+from inweave.decoders.options import Options
 from inweave.decoders.soft import future_loss, soft, unroll, vectors
 from inweave.errors import InweaveError, require
 from inweave.models.gpt2 import GPT2
@@ -70,19 +72,18 @@ class NextSentence:
         return float(self._bert(**pairs.to(self._bert.device)).logits[:, 0].sum())
 
 
-class Delorean:
-    ITERATIONS = PASSES
-    ROOM = WRITTEN + 2  # positions needed beyond the two texts
+class Delorean(Baseline):
+    ROOM = WRITTEN + 2
 
     def __init__(self, model: GPT2, tokenizer: Tokenizer, coherence: Callable[[str, str, str], float]) -> None:
-        self._model, self._tokenizer, self._coherence = model, tokenizer, coherence
-        self.flags: list[str] = []
+        super().__init__(model, tokenizer)
+        self._coherence = coherence
 
     @torch.no_grad()
-    def infill(self, left: str, right: str, iterations: int, seed: int, tick: Callable[[], object]) -> str:
-        """The method is deterministic: `seed` has no effect."""
-        model, end = self._model, [self._model.size.end_of_text]
-        before, after = (self._tokenizer.encode(text, add_special_tokens=False).ids for text in (left, right))
+    def infill(self, left: str, right: str, options: Options, tick: Tick) -> Outcome:
+        """The method is deterministic: the seed has no effect."""
+        model, end, iterations = self.model, [self.model.size.end_of_text], options.iterations or PASSES
+        before, after = self.encode(left), self.encode(right)
         context = vectors(model, end + after + end + before)
         logits = unroll(model, context, LENGTH, lambda _, own: own, lambda row: soft(model, row, 0.01))
         candidates = set()
@@ -90,8 +91,8 @@ class Delorean:
         for _ in range(iterations):
             rows = forward(model, context, backward(model, logits, after + end))
             logits, tokens = rows[:, :LENGTH], rows[0].argmax(1).tolist() + end
-            candidates.add(self._tokenizer.decode(tokens[: tokens.index(end[0])]).replace("\n", " "))
+            candidates.add(self.tokenizer.decode(tokens[: tokens.index(end[0])]).replace("\n", " "))
             tick()
         middles = [first_sentence(text.strip()) for text in sorted(candidates)]
         best = max(middles, key=lambda middle: -2.0 if is_repetitive(middle) else self._coherence(left, middle, right))
-        return best.replace('"', "'")
+        return Outcome(best.replace('"', "'"), iterations, stopped_early(iterations, PASSES))

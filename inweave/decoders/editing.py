@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from inweave import kernels
+from inweave.kernels.stages import stage
 from inweave.models.inputs import Example, padded, trimmed
 from inweave.models.vocabulary import EOS, PAD
 
@@ -82,8 +83,10 @@ def edit(
         rows = torch.tensor(sentences, device=device)
         deleted = torch.zeros_like(state, dtype=torch.bool)
         if state.shape[1] > 2:
-            deleted = policy.delete(state, rows, iteration == 0) & (state > EOS)
-        state, inserted = policy.insert(trimmed(kernels.delete_tokens(state, deleted)), rows, iteration == 0)
+            with stage("delete"):
+                deleted = policy.delete(state, rows, iteration == 0) & (state > EOS)
+        with stage("insert"):
+            state, inserted = policy.insert(trimmed(kernels.delete_tokens(state, deleted)), rows, iteration == 0)
 
         changed = []
         for sentence, tokens, gone, new in zip(

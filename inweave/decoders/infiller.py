@@ -1,6 +1,5 @@
 """The public face of infilling."""
 
-import random
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -10,51 +9,22 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from inweave.decoders import r2t
+from inweave.decoders.baseline import Baseline
 from inweave.decoders.cold import Cold
 from inweave.decoders.delorean import RANKER, Delorean, NextSentence
+from inweave.decoders.k2t import K2T
+from inweave.decoders.options import Options
 from inweave.decoders.sampler import Sampler
+from inweave.decoders.tigs import Tigs
 from inweave.errors import InweaveError, check_each, check_range, check_text
 from inweave.models.gpt2 import GPT2
 from inweave.models.hub import Pretrained
 from inweave.models.placement import Placement
 
-METHODS = ("r2t", "left-only", "delorean", "cold")
+METHODS = ("r2t", "left-only", "k2t", "tigs", "delorean", "cold")
 DEFAULT_MODEL = "openai-community/gpt2"
 MAX_BATCH = 1024
 _LONGEST_TOKEN = 128  # characters, to refuse a huge text before it is tokenized
-
-
-@dataclass(frozen=True)
-class Options:
-    """The defaults are the papers'."""
-
-    sentences: int = 1
-    strength: float | tuple[float, float] | None = None  # λ, or the first and last of its schedule
-    temperature: float = 1.0
-    top_p: float = 0.9
-    seed: int = 0
-    tries: int = 20  # for each sentence
-    iterations: int | None = None  # of DELOREAN or COLD, to stop them early
-
-    def __post_init__(self) -> None:
-        check_range(self.sentences, 1, 50, "the number of sentences")
-        check_range(self.temperature, 0, 1000, "the temperature")
-        check_range(self.tries, 1, 1000, "the number of tries")
-        if self.iterations is not None:
-            check_range(self.iterations, 1, 100_000, "the number of iterations")
-        if not 0 < self.top_p <= 1:
-            raise InweaveError(f"top-p must be above 0 and at most 1, not {self.top_p}")
-        for strength in self.strengths:
-            check_range(strength, -1000, 1000, "lambda")
-
-    @property
-    def strengths(self) -> list[float]:
-        given = self.strength if self.strength is not None else 7.0 if self.sentences == 1 else (2.0, 8.0)
-        if isinstance(given, int | float):
-            return [given] * self.sentences
-        if len(given) != 2 or self.sentences == 1:
-            raise InweaveError("lambda is one number, or two for two or more sentences")
-        return r2t.schedule(self.sentences, *given)
 
 
 @dataclass(frozen=True)
@@ -74,7 +44,7 @@ class Infiller:
         tokenizer: Tokenizer,
         method: str = METHODS[0],
         options: Options | None = None,
-        baseline: Delorean | Cold | None = None,
+        baseline: Baseline | None = None,
     ) -> None:
         self.model, self.tokenizer, self.method, self.options = model, tokenizer, method, options or Options()
         self.sampler, self._baseline = Sampler(model, guided=method == "r2t"), baseline
@@ -90,15 +60,16 @@ class Infiller:
         precision: str = "auto",
         reverse_model: str | Path | None = None,
         ranker: str | Path = RANKER,
+        word_vectors: str | Path | None = None,
         **options: Any,
     ) -> "Infiller":
         """Load a GPT-2 model by Hub name or folder. `options` set the defaults of `Options`.
 
-        `reverse_model` is COLD's right-to-left model, and `ranker` DELOREAN's BERT.
+        `reverse_model` is COLD's right-to-left model, `ranker` DELOREAN's BERT and `word_vectors` K2T's GloVe file.
         """
         if method not in METHODS:
             raise InweaveError(f"unknown method {method!r}: choose from {', '.join(METHODS)}")
-        chosen, gradients = Options(**options), method in ("delorean", "cold")
+        chosen, gradients = Options(**options), method in ("tigs", "delorean", "cold")
         if gradients and precision == "int8":
             raise InweaveError(f"{method} needs gradients, which int8 does not have: use float32")
         placement = Placement.choose(device, "float32" if gradients and precision == "auto" else precision)
@@ -106,8 +77,12 @@ class Infiller:
         files.config()
         tokenizer = files.tokenizer()
         network = GPT2.load(files, placement, tokenizer.get_vocab_size())
-        baseline: Delorean | Cold | None = None
-        if method == "delorean":
+        baseline: Baseline | None = None
+        if method == "k2t":
+            baseline = K2T(network, tokenizer, word_vectors)
+        elif method == "tigs":
+            baseline = Tigs(network, tokenizer)
+        elif method == "delorean":
             baseline = Delorean(network, tokenizer, NextSentence(ranker, placement.device))
         elif method == "cold":
             baseline = Cold(
@@ -150,19 +125,8 @@ class Infiller:
     def _fill(self, stories: list[tuple[str, str, list[int], list[int]]], options: Options) -> list[Infill]:
         if self._baseline is not None:
             return [self._optimize(self._baseline, left, right, options) for left, right, _, _ in stories]
-        period = self.tokenizer.encode(".", add_special_tokens=False).ids
-        writers = [
-            r2t.StoryWriter(
-                self.tokenizer,
-                self.model.size.end_of_text,
-                before,
-                list(dict.fromkeys(after + period)) if self.method == "r2t" and any(options.strengths) else [],
-                options.strengths,
-                options.tries if options.temperature else 1,  # a greedy retry would repeat itself
-                random.Random(repr((options.seed, before, after))),
-            )
-            for _, _, before, after in stories
-        ]
+        guided = self.method == "r2t"
+        writers = [r2t.story_writer(self.model, self.tokenizer, *story[2:], options, guided) for story in stories]
         with self._lock:
             self.sampler.run(writers, options.temperature, options.top_p)
         results = []
@@ -172,13 +136,10 @@ class Infiller:
             results.append(Infill(left, right, text, flags, writer.written, writer.steps))
         return results
 
-    def _optimize(self, baseline: Delorean | Cold, left: str, right: str, options: Options) -> Infill:
-        iterations = options.iterations or baseline.ITERATIONS
+    def _optimize(self, baseline: Baseline, left: str, right: str, options: Options) -> Infill:
         with self._lock:
-            text = baseline.infill(left.strip(), right.strip(), iterations, options.seed, self.on_iteration)
-        short = [f"{iterations} of {baseline.ITERATIONS} iterations"] * (iterations < baseline.ITERATIONS)
-        tokens = self.tokenizer.encode(" " + text, add_special_tokens=False).ids
-        return Infill(left, right, text, baseline.flags + short + _faults(text), tokens, iterations)
+            text, iterations, flags = baseline.infill(left.strip(), right.strip(), options, self.on_iteration)
+        return Infill(left, right, text, flags + _faults(text), baseline.encode(" " + text), iterations)
 
 
 def _faults(text: str) -> list[str]:

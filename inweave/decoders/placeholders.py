@@ -7,6 +7,7 @@ from torch import Tensor
 
 from inweave import kernels
 from inweave.decoders.editing import Policy
+from inweave.kernels.stages import stage
 from inweave.models.checkpoint import Biases
 from inweave.models.inputs import Example, lengths
 from inweave.models.seq2seq import Levenshtein, gaps
@@ -20,7 +21,8 @@ class PlaceholderPolicy(Policy):
         """Placeholders are filled with tokens from `first_token` up."""
         super().__init__(len(examples))
         self._network, self._biases, self._first_token = network, biases, first_token
-        self._contexts = network.encode(examples)
+        with stage("encode"):
+            self._contexts = network.encode(examples)
         limits = [[max(10, 2 * len(example.source))] for example in examples]
         self._limits = torch.tensor(limits, device=network.device)
 

@@ -4,15 +4,12 @@ import random
 
 from tokenizers import Tokenizer
 
+from inweave.decoders.options import Options
 from inweave.decoders.sentences import first_boundary
+from inweave.models.gpt2 import GPT2
 
 WINDOW = 20  # tokens within which a sentence has to end, and the next begin
 MIN_TOKENS = 2
-
-
-def schedule(sentences: int, first: float, last: float) -> list[float]:
-    """λ for each sentence, rising evenly toward the right one."""
-    return [first + i * (last - first) / max(sentences - 1, 1) for i in range(sentences)]
 
 
 class StoryWriter:
@@ -73,3 +70,14 @@ class StoryWriter:
         del self.tokens[first + count :]
         self._start, self._tries_left = len(self.tokens), self._tries
         self.done = len(self.sentences) == len(self._strengths)
+
+
+def story_writer(
+    model: GPT2, tokenizer: Tokenizer, left: list[int], right: list[int], options: Options, guided: bool
+) -> StoryWriter:
+    """Its random stream is the story's own, so batches and earlier calls change nothing."""
+    period = tokenizer.encode(".", add_special_tokens=False).ids
+    toward = list(dict.fromkeys(right + period)) if guided and any(options.strengths) else []
+    tries = options.tries if options.temperature else 1  # a greedy retry would repeat itself
+    rng = random.Random(repr((options.seed, left, right)))
+    return StoryWriter(tokenizer, model.size.end_of_text, left, toward, options.strengths, tries, rng)

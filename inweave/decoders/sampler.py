@@ -10,6 +10,7 @@ from inweave import kernels
 from inweave.errors import InweaveError
 from inweave.kernels.replay import Replayer
 from inweave.kernels.sampling import INVALID
+from inweave.kernels.stages import stage
 from inweave.models.blocks import Cache
 from inweave.models.gpt2 import GPT2
 
@@ -54,7 +55,8 @@ class Sampler:
     def run(self, writers: Sequence[Writer], temperature: float, top_p: float) -> None:
         """Push tokens to every writer until it is done."""
         model, device = self.model, self.model.tokens.device
-        shift = self._shifts(writers)
+        with stage("shift"):
+            shift = self._shifts(writers)
         cache = model.body.cache(len(writers), max(writer.max_length for writer in writers), model.tokens)
 
         def choose(hidden: Tensor, seeds: Tensor, strengths: Tensor, rows: Tensor) -> Tensor:
@@ -68,16 +70,19 @@ class Sampler:
         live, prompts = list(enumerate(writers)), [writer.tokens for writer in writers]
         width = max(map(len, prompts))
         padded = torch.tensor([prompt + [0] * (width - len(prompt)) for prompt in prompts], device=device)
-        hidden: Tensor | None = model.extend(model.tokens[padded], 0, cache)
+        with stage("prompt"):
+            hidden: Tensor | None = model.extend(model.tokens[padded], 0, cache)
         while live:
             columns = [(w.tokens[-1], len(w.tokens) - 1, len(w.tokens), row, w.next_seed()) for row, w in live]
             table = torch.tensor(list(zip(*columns, strict=True)), device=device)
             strengths = torch.tensor([writer.strength for _, writer in live], dtype=torch.float32, device=device)
             if hidden is not None:
-                chosen, hidden = choose(hidden[table[3], table[1]], table[4], strengths, table[3]), None
+                with stage("sample"):
+                    chosen, hidden = choose(hidden[table[3], table[1]], table[4], strengths, table[3]), None
             else:
                 name = temperature, top_p, None if shift is None else (shift.data_ptr(), len(shift))
-                chosen = self._replayer(step, (table, strengths), cache, name)
+                with stage("step"):
+                    chosen = self._replayer(step, (table, strengths), cache, name)
             for (_, writer), token in zip(live, chosen.tolist(), strict=True):
                 if token == INVALID:
                     raise InweaveError("the model's scores are not finite; try --precision float32")

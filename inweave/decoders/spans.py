@@ -12,6 +12,7 @@ from torch import Tensor
 from inweave import kernels
 from inweave.decoders.editing import Policy
 from inweave.kernels.pointer import HISTORY, pushed
+from inweave.kernels.stages import stage
 from inweave.models.blocks import Cache
 from inweave.models.checkpoint import Biases
 from inweave.models.inputs import Example, Ids, lengths, padded, places
@@ -54,7 +55,8 @@ class SpanPolicy(Policy):
         super().__init__(len(examples))
         self._network, self._biases = network, biases
         self._repeats = [max(Counter(_phrases(e.source)).values(), default=1) for e in examples]
-        self._encoded = network.encode(examples)
+        with stage("encode"):
+            self._encoded = network.encode(examples)
         most = network.architecture.max_length
         self._limits = [min(max(2 * len(e.source) + 10, len(e.start) + 10), most) for e in examples]
         # A state takes one entry for each token, and each open gap one more than it writes.
@@ -88,7 +90,8 @@ class SpanPolicy(Policy):
         ]
         if not spans:
             return state, torch.zeros_like(state, dtype=torch.bool)
-        self._write(spans, sentences, tokens)
+        with stage("write"):
+            self._write(spans, sentences, tokens)
 
         marks = [[PAD] * len(row) for row in tokens]
         for span in reversed(spans):

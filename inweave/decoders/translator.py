@@ -15,6 +15,7 @@ from inweave.decoders.examples import make_example, unless_distant, without_unkn
 from inweave.decoders.trace import Edits, edits_of
 from inweave.errors import InweaveError, check_each, check_range, check_text
 from inweave.formats.parallel import MAX_CHARACTERS
+from inweave.kernels.stages import stage
 from inweave.models.checkpoint import TranslationModel
 from inweave.models.inputs import Example
 from inweave.models.loading import BUNDLED, check_languages, load_model
@@ -44,6 +45,7 @@ class Translation:
     trace: list[Edits] = field(default_factory=list)
     tokens: int = 0  # that the model ended with
     passes: int = 0  # of the decoder
+    alternatives: list[str] = field(default_factory=list)  # the edits of the other neighbors, best first
 
 
 class _Request(NamedTuple):
@@ -169,7 +171,8 @@ class Translator:
         return self.memory.exact(request.source) or self.memory.exact(request.text)
 
     def _translate(self, requests: Sequence[_Request], batch_size: int) -> list[Translation]:
-        plans = [self._plan(request) for request in requests]
+        with stage("retrieve"):
+            plans = [self._plan(request) for request in requests]
         examples = [attempt.example for plan in plans if isinstance(plan, list) for attempt in plan]
         with self._lock:
             decoded = iter(decode(self.model, examples, batch_size, self.max_rounds, self.beam) if self.model else ())
@@ -177,7 +180,10 @@ class Translator:
         for request, plan in zip(requests, plans, strict=True):
             source = request.source
             if isinstance(plan, list):
-                plan = max((self._finish(request, attempt, next(decoded)) for attempt in plan), key=itemgetter(0))[1]
+                with stage("review"):
+                    tried = [self._finish(request, attempt, next(decoded)) for attempt in plan]
+                plan, *others = (result for _, result in sorted(tried, key=itemgetter(0), reverse=True))
+                plan.alternatives = [other.text for other in others]
             if source.strip():  # the white space around a sentence is kept
                 plan.text = source[: len(source) - len(source.lstrip())] + plan.text + source[len(source.rstrip()) :]
             results.append(plan)

@@ -18,6 +18,17 @@ def read_pairs(paths: Sequence[Path], src: str, tgt: str) -> list[Pair]:
     return [(source, target) for _, (source, target) in read_units(paths, src, tgt)]
 
 
+def read_test_set(path: Path, src: str, tgt: str) -> tuple[list[int], list[Pair]]:
+    """The lines and pairs of a file in which every source has a reference."""
+    units = read_units([path], src, tgt)
+    if not units:
+        raise InweaveError(f"{name_of(path)}: no sentence pairs found")
+    for line, cells in units:
+        if not all(cells):
+            raise InweaveError(f"{name_of(path)}, line {line}: the source or its reference is empty")
+    return [line for line, _ in units], [(source, target) for _, (source, target) in units]
+
+
 def read_units(paths: Sequence[Path], src: str, tgt: str) -> list[Row]:
     """Every source and target of the files, in order; one with an empty side is kept, for the caller to count.
 

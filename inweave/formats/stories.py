@@ -1,10 +1,11 @@
 """Stories to fill: ART's JSON Lines, ROCStories and Story Cloze CSV, or any of those with `left` and `right`."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from inweave.errors import InweaveError
+from inweave.errors import InweaveError, ItemError
 from inweave.formats.table import find_header, read_table
 from inweave.formats.text import name_of, read_text
 
@@ -29,6 +30,8 @@ def read_stories(path: Path) -> list[Story]:
         ]
     else:
         records = _table(text, name)
+    if not records:
+        raise InweaveError(f"{name}: no stories found")
     return [_story(record, line, f"{name}, line {line}") for line, record in records]
 
 
@@ -72,3 +75,20 @@ def _story(record: dict[str, Any], line: int, where: str) -> Story:
             raise InweaveError(f"{where}: {key} is not text")
     references = references if isinstance(references, list) else [references]
     return Story(record[left], record[right], [text for text in references if isinstance(text, str)], line)
+
+
+def grouped(rows: Sequence[Story]) -> tuple[list[Story], list[int]]:
+    """One story for each distinct pair of ends, with the references of all its rows; and its last row."""
+    references: dict[tuple[str, str], list[str]] = {}
+    last = {}
+    for index, row in enumerate(rows):
+        own = [text for text in map(one_line, row.references) if text]
+        if not own:
+            raise ItemError(index, "the story has no reference")
+        references.setdefault(row[:2], []).extend(own)
+        last[row[:2]] = index
+    return [Story(*ends, references[ends], rows[i].line) for ends, i in last.items()], list(last.values())
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
+import llvmlite.binding
 import torch
 from torch import nn
 
@@ -27,6 +28,19 @@ def choose_device(name: str) -> torch.device:
     if index:
         torch.cuda.set_device(int(index))  # Triton launches on the current device
     return torch.device("cuda", torch.cuda.current_device())
+
+
+def mixed_type(precision: str, device: torch.device) -> torch.dtype:
+    """The type for autocast: automatically, bfloat16 where the hardware has instructions for it."""
+    if precision not in ("auto", "float32", "bfloat16"):
+        raise InweaveError(f"training cannot use precision {precision!r}: choose auto, float32 or bfloat16")
+    if precision != "auto":
+        return getattr(torch, precision)
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = llvmlite.binding.get_host_cpu_features().get("avx512bf16", False)
+    return torch.bfloat16 if native else torch.float32
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,12 @@
 import ctypes
 import functools
 import math
-import os
 import platform
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 from itertools import islice
 from typing import Any
 
-import llvmlite.binding
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -20,7 +17,7 @@ from inweave.decoders.examples import unless_distant
 from inweave.errors import InweaveError
 from inweave.models.checkpoint import TranslationModel, own_tensors
 from inweave.models.inputs import padded
-from inweave.models.placement import choose_device
+from inweave.models.processes import rank_and_world
 from inweave.training import losses
 from inweave.training.data import Corpus, batches
 from inweave.training.optimizer import Optimizer
@@ -28,39 +25,6 @@ from inweave.training.settings import Settings
 from inweave.training.span_loss import MIN_SIMILARITY, span_loss
 
 _RELEASE_EVERY = 25  # steps
-
-
-@contextmanager
-def joined(device: str) -> Iterator[torch.device]:
-    """This process's device, inside the process group if torchrun started it."""
-    chosen = choose_device(device)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield chosen
-        return
-    if chosen.type == "cuda":
-        chosen = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
-    dist.init_process_group("nccl" if chosen.type == "cuda" else "gloo", timeout=timedelta(hours=2))
-    try:
-        yield chosen
-    finally:
-        dist.destroy_process_group()
-
-
-def rank_and_world() -> tuple[int, int]:
-    return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-
-
-def compute_type(precision: str, device: torch.device) -> torch.dtype:
-    """Automatically, bfloat16 where the hardware has instructions for it."""
-    if precision not in ("auto", "float32", "bfloat16"):
-        raise InweaveError(f"training cannot use precision {precision!r}: choose auto, float32 or bfloat16")
-    if precision != "auto":
-        return getattr(torch, precision)
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = llvmlite.binding.get_host_cpu_features().get("avx512bf16", False)
-    return torch.bfloat16 if native else torch.float32
 
 
 @contextmanager

@@ -3,20 +3,22 @@
 import gc
 import hashlib
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from inweave.errors import InweaveError
+from inweave.eval.jobs import Track
 from inweave.files import remove_partials
 from inweave.formats.parallel import Pair
 from inweave.models import checkpoint
 from inweave.models.checkpoint import RECIPES, Biases, TranslationModel, read_tensors, write_tensors
 from inweave.models.loading import check_languages, load_model
+from inweave.models.placement import mixed_type
+from inweave.models.processes import joined, rank_and_world, shared
 from inweave.models.seq2seq import Architecture
 from inweave.models.span_editor import SpanEditor
 from inweave.models.spelling import Spelling
@@ -25,7 +27,7 @@ from inweave.retrieval.memory import Memory
 from inweave.training.card import write_card
 from inweave.training.data import MIN_PAIRS, hold_out, prepare
 from inweave.training.lexicon import fill_lexicon
-from inweave.training.loop import Trainer, compute_type, joined, rank_and_world
+from inweave.training.loop import Trainer
 from inweave.training.settings import Settings
 from inweave.training.span_loss import MIN_SIMILARITY
 from inweave.training.tuning import Judge, Score, frozen
@@ -35,7 +37,6 @@ SAVE_SECONDS = 60.0
 _EVALUATIONS = 8
 # The span editor doubts its own words too readily, so later rounds need stronger evidence than the first.
 _STARTING_BIASES = Biases(keep_later=3.0, insert_later=-3.0, min_similarity=MIN_SIMILARITY)
-Track = Callable[[Iterable[Any], int, str], Iterable[Any]]
 
 
 @dataclass
@@ -70,7 +71,7 @@ def train(
     if dev is None:
         memory, dev = hold_out(memory, settings.seed)
     with joined(device) as place:
-        leader, dtype = rank_and_world()[0] == 0, compute_type(precision, place)
+        leader, dtype = rank_and_world()[0] == 0, mixed_type(precision, place)
         if not leader:
             report, track = (lambda message: None), (lambda items, total, label: items)
         progress = Progress(_digest(memory, dev, settings, init))
@@ -163,10 +164,7 @@ def _resume(trainer: Trainer, saved: dict[str, torch.Tensor], progress: Progress
             tensor.copy_(saved[name])
         if dist.is_initialized() and tensor.is_floating_point():
             dist.broadcast(tensor, 0)
-    if dist.is_initialized():
-        step = torch.tensor(progress.step, device=trainer.gradient.device)
-        dist.broadcast(step, 0)
-        progress.step = int(step)
+    progress.step = shared(progress.step, 0, trainer.gradient.device)
     return progress
 
 

@@ -1,4 +1,4 @@
-"""DELOREAN's and COLD's objectives against their descriptions, written out on transformers' GPT-2."""
+"""The baselines against their descriptions, written out on transformers' GPT-2."""
 
 import pytest
 import torch
@@ -7,8 +7,10 @@ from transformers import BertConfig, BertForNextSentencePrediction, BertTokenize
 
 from inweave import Infiller, InweaveError
 from inweave.decoders import cold, delorean
+from inweave.decoders.k2t import Beam
 from inweave.decoders.keywords import keywords
 from inweave.decoders.soft import vectors
+from inweave.decoders.tigs import Tigs
 from inweave.models.gpt2 import GPT2
 from inweave.models.hub import Pretrained
 from inweave.models.placement import Placement
@@ -112,3 +114,57 @@ def test_delorean_runs_in_full_with_its_ranker(tiny_gpt2, tmp_path):
     BertForNextSentencePrediction(BertConfig(vocab_size=len(words), **sizes)).save_pretrained(tmp_path)
     result = Infiller.from_pretrained(tiny_gpt2, "delorean", ranker=tmp_path).infill("Tom left.", "He arrived soaked.")
     assert result.text and result.steps == 20 and not any("iterations" in flag for flag in result.flags)
+
+
+def test_tigs_gradient_and_word_choice(ours, theirs, tiny_gpt2):
+    (table, run), tigs = theirs, Tigs(ours, Pretrained(tiny_gpt2).tokenizer())
+    torch.manual_seed(0)
+    tokens = torch.tensor([*LEFT, 11, 12, *FUTURE])
+    free = (table[tokens] + torch.randn(len(tokens), table.shape[1]) / 5).requires_grad_()
+    (expected,) = torch.autograd.grad(F.cross_entropy(run(free)[:-1], tokens[1:]), free)
+    torch.testing.assert_close(tigs.gradient(free, tokens), expected, atol=1e-4, rtol=0)
+
+    def loss(word):
+        changed = torch.tensor([*LEFT, 11, word, *FUTURE])
+        return F.cross_entropy(run(table[changed])[:-1], changed[1:])
+
+    with torch.no_grad():
+        nearest = [word for word in (table - free[4]).norm(dim=1).argsort().tolist() if word not in (0, 12)][:100]
+        assert tigs.best_word(free[4], tokens, 4) == min([12, *nearest], key=loss) != 12
+
+
+def test_tigs_makes_the_story_likelier_and_stops_by_itself(tiny_gpt2):
+    infiller, losses = Infiller.from_pretrained(tiny_gpt2, "tigs", tries=1), []
+    best_word = infiller._baseline.best_word
+
+    def watched(vector, tokens, place):
+        losses.append(float(F.cross_entropy(infiller.model(tokens[None])[0, :-1], tokens[1:])))
+        return best_word(vector, tokens, place)
+
+    infiller._baseline.best_word = watched
+    result = infiller.infill("Tom left.", "He came.")
+    assert result.text and result.steps == len(losses) and not any("stopped" in flag for flag in result.flags)
+    assert losses[-1] < losses[0] and all(b <= a + 1e-5 for a, b in zip(losses, losses[1:], strict=False))
+
+
+def test_k2t_strength_grows_from_5_to_100():
+    assert [Beam((0,), 10, clock).strength(5) for clock in (0, 5, 10)] == pytest.approx([5, 500**0.5, 100])
+
+
+def test_k2t_guarantees_the_new_keywords(gpt2):
+    infiller = Infiller.from_pretrained(gpt2, "k2t")
+    for strength in (None, 0):  # with no pull at all, they are forced when time runs out
+        result = infiller.infill(
+            "Tom left the office.", "Tom arrived at the office with a xylophone.", strength=strength
+        )
+        assert "arriv" in result.text.lower() and "xylophone" in result.text.lower()
+        assert result.flags == ["no GloVe vectors"]
+
+
+def test_k2t_reads_glove_vectors(tiny_gpt2, tmp_path):
+    (tmp_path / "glove.txt").write_text("rain 1 0\nthe 3 4\nhe -1 0\n")
+    infiller = Infiller.from_pretrained(tiny_gpt2, "k2t", word_vectors=tmp_path / "glove.txt")
+    ids = [infiller.tokenizer.encode(text).ids[0] for text in (" the", "He", ".")]
+    with torch.no_grad():
+        assert infiller._baseline.similarities(["Rain"])[0, ids].tolist() == pytest.approx([0.6, 0, 0])
+    assert "no GloVe vectors" not in infiller.infill("Tom left.", "Rain fell.").flags

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer, GPT2LMHeadModel
 
 from inweave import Infiller, InweaveError
-from inweave.decoders.infiller import Options
+from inweave.decoders.options import Options
 from inweave.decoders.r2t import StoryWriter
 from inweave.decoders.sentences import first_boundary, split_sentences
 from inweave.formats.stories import read_stories

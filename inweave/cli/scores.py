@@ -1,0 +1,63 @@
+"""Scores as Markdown tables, which read well on a terminal too."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from inweave.cli.console import printable, show
+
+Records = Mapping[str, Mapping[str, Any]]
+_METRICS = {"bleu4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr", "bertscore": "BERTScore", "meteor": "METEOR"}
+
+
+def show_table(rows: Sequence[Sequence[str]]) -> None:
+    cells = [[printable(cell).replace("|", "\\|") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in [cells[0], ["-" * width for width in widths], *cells[1:]]:
+        show("| " + " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) + " |")
+
+
+def _number(value: float | None, digits: int = 2) -> str:
+    return "" if value is None else f"{value:.{digits}f}"
+
+
+def show_infilling(records: Records) -> None:
+    def cell(record: Mapping[str, Any], metric: str) -> str:
+        low, high = record["intervals"].get(metric, (0, 0))
+        return "n/a" if record[metric] is None else f"{record[metric]:.2f} ± {(high - low) / 2:.2f}"
+
+    rows = [["System", *_METRICS.values(), "RP", "OP", "ms"]]
+    for name, r in records.items():
+        rows.append(
+            [
+                name,
+                *(cell(r, m) for m in _METRICS),
+                _number(r["rp"]),
+                _number(r["op"]),
+                _number(r.get("ms_per_story"), 1),
+            ]
+        )
+    show_table(rows)
+    first = next(iter(records.values()))
+    show(f"stories:{first['stories']}|seeds:{first['seeds']}|{first['signature']}")
+
+
+def show_translation(records: Records) -> None:
+    first = next(iter(records.values()))
+    bands = first.get("bands", {})
+    rows = [
+        [
+            "System",
+            "BLEU",
+            "chrF",
+            "Iterations",
+            "ms",
+            *(f"{name} ({band['sentences']})" for name, band in bands.items()),
+        ]
+    ]
+    for name, r in records.items():
+        overall = f"{r['bleu']:.2f} ± {r['bleu_interval']:.2f}", _number(r["chrf"]), _number(r["iterations"])
+        rows.append(
+            [name, *overall, _number(r.get("ms_per_sentence"), 1), *(_number(r["bands"][b]["bleu"]) for b in bands)]
+        )
+    show_table(rows)
+    show(f"sentences:{first['sentences']}|BLEU {first['signature']}|chrF {first['chrf_signature']}")

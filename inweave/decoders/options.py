@@ -1,0 +1,39 @@
+"""The settings of one infilling call."""
+
+from dataclasses import dataclass
+
+from inweave.errors import InweaveError, check_range
+
+
+@dataclass(frozen=True)
+class Options:
+    """The defaults are the papers'."""
+
+    sentences: int = 1
+    strength: float | tuple[float, float] | None = None  # λ, or the first and last of its schedule
+    temperature: float = 1.0
+    top_p: float = 0.9
+    seed: int = 0
+    tries: int = 20  # for each sentence
+    iterations: int | None = None  # of a gradient baseline, to stop it early
+
+    def __post_init__(self) -> None:
+        check_range(self.sentences, 1, 50, "the number of sentences")
+        check_range(self.temperature, 0, 1000, "the temperature")
+        check_range(self.tries, 1, 1000, "the number of tries")
+        if self.iterations is not None:
+            check_range(self.iterations, 1, 100_000, "the number of iterations")
+        if not 0 < self.top_p <= 1:
+            raise InweaveError(f"top-p must be above 0 and at most 1, not {self.top_p}")
+        for strength in self.strengths:
+            check_range(strength, -1000, 1000, "lambda")
+
+    @property
+    def strengths(self) -> list[float]:
+        """λ for each sentence, rising evenly toward the right one."""
+        given = self.strength if self.strength is not None else 7.0 if self.sentences == 1 else (2.0, 8.0)
+        if isinstance(given, int | float):
+            return [given] * self.sentences
+        if len(given) != 2 or self.sentences == 1:
+            raise InweaveError("lambda is one number, or two for two or more sentences")
+        return [given[0] + i * (given[1] - given[0]) / (self.sentences - 1) for i in range(self.sentences)]
