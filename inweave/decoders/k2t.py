@@ -43,7 +43,7 @@ class Beam:
 
 
 class K2T(Baseline):
-    ROOM = 3 * TOKENS_PER_KEYWORD * (MAX_KEYWORDS + 1)
+    ROOM = TOKENS_PER_KEYWORD * (MAX_KEYWORDS + 3)  # the largest budget, and the rest of words forced at its end
 
     def __init__(self, model: GPT2, tokenizer: Tokenizer, word_vectors: str | Path | None = None) -> None:
         """Without GloVe's vectors, similarities come from the model's own embeddings, less their mean."""

@@ -158,11 +158,11 @@ class Stack(nn.Module):
         shape = len(self.layers), batch, capacity, 2 * self.shape.width
         size, held = math.prod(shape), self._storage
         if len(held) < size or (held.device, held.dtype) != (like.device, like.dtype):
-            with torch.inference_mode(False):  # NumPy's zeros take no memory until they are written
-                zeros = (
-                    torch.zeros(size, dtype=like.dtype, device=like.device) if like.is_cuda else np.zeros(size, "f4"),
-                )
-                self._storage = torch.as_tensor(zeros, dtype=like.dtype, device=like.device)
+            with torch.inference_mode(False):
+                if like.is_cuda:
+                    self._storage = torch.zeros(size, dtype=like.dtype, device=like.device)
+                else:  # NumPy's zeros take no memory until they are written
+                    self._storage = torch.from_numpy(np.zeros(size, np.float32)).to(like.dtype)
         return self._storage[:size].view(shape)
 
     def _worth_recording(self, x: Tensor, allowance: int = 1) -> bool:
