@@ -93,3 +93,36 @@ def _group(rows: int) -> Any:
 
 
 add_group_of_one, add_group_of_four = _group(1), _group(4)
+
+
+@intrinsic
+def quantize_group(typing: Any, x: Any, start: Any, values: Any, scales: Any, offsets: Any, slot: Any) -> Any:
+    """Round GROUP floats from a flat index into `slot`, with their scale and the offset that undoes the weights'."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        source, rounded, scale, offset = (data_of(context, builder, signature.args[i], args[i]) for i in (0, 2, 3, 4))
+        floats, integers = ir.VectorType(F32, GROUP), ir.VectorType(I32, GROUP)
+        group = load(builder, source, args[1], floats)
+        # Magnitudes compare as integers, and NaN as the largest, so that it reaches the scale.
+        magnitudes = builder.and_(builder.bitcast(group, integers), splat(builder, I32(0x7FFFFFFF), GROUP))
+        largest = call(builder, f"llvm.vector.reduce.smax.v{GROUP}i32", I32, magnitudes)
+        top = builder.fadd(builder.bitcast(largest, F32), F32(2.0**-100))
+        scaled = builder.fmul(group, splat(builder, builder.fdiv(F32(127), top), GROUP))
+        # Adding 1.5 * 2**23 leaves the nearest integer in the low bits.
+        shifted = builder.bitcast(builder.fadd(scaled, splat(builder, F32(1.5 * 2**23), GROUP)), integers)
+        whole = builder.sub(shifted, splat(builder, I32(0x4B400000), GROUP))
+        store(
+            builder,
+            rounded,
+            builder.mul(args[5], I64(GROUP)),
+            builder.trunc(whole, ir.VectorType(I8 if VNNI else I16, GROUP)),
+        )
+        store(builder, scale, args[5], builder.fdiv(top, F32(127)))
+        store(
+            builder,
+            offset,
+            args[5],
+            builder.mul(call(builder, f"llvm.vector.reduce.add.v{GROUP}i32", I32, whole), I32(-128)),
+        )
+
+    return types.none(x, types.int64, values, scales, offsets, types.int64), generate

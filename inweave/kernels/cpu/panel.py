@@ -6,9 +6,9 @@ import numpy as np
 from torch import Tensor
 
 from inweave.kernels.cpu.arrays import floats
-from inweave.kernels.cpu.dot import ACTIVATION, GROUP_BYTES, add_group_of_four, add_group_of_one
-from inweave.kernels.cpu.scalar import f32, kernel
-from inweave.kernels.cpu.vector import LANES, filled, larger, multiply_add, total, vector_at
+from inweave.kernels.cpu.dot import ACTIVATION, GROUP_BYTES, add_group_of_four, add_group_of_one, quantize_group
+from inweave.kernels.cpu.scalar import kernel
+from inweave.kernels.cpu.vector import LANES, filled, multiply_add, total, vector_at
 from inweave.kernels.int8 import GROUP, PANEL, Int8Weight
 
 _PREFETCH = 4096  # bytes ahead of a single row's stream
@@ -25,24 +25,16 @@ def prepare(x: np.ndarray, weight: np.ndarray) -> Any:
     rows, width = x.shape
     groups = (width + GROUP - 1) // GROUP if weight.ndim == 4 else 0
     stride = (rows + 3) // 4 * 4
-    values = np.zeros((groups, stride, GROUP), ACTIVATION)
-    scales, offsets = np.zeros((groups, stride), np.float32), np.zeros((groups, stride), np.int32)
-    part = np.zeros(GROUP, np.float32)
+    values = np.empty((groups, stride, GROUP), ACTIVATION)  # rows past the last are multiplied, but not used
+    scales, offsets = np.zeros((groups, stride), np.float32), np.empty((groups, stride), np.int32)
+    whole, rest = min(width // GROUP, groups), np.zeros(GROUP, np.float32)
     for row in range(rows):
-        for group in range(groups):
-            source, size = x[row, group * GROUP :], min(GROUP, width - group * GROUP)
-            for i in range(size):
-                part[i] = source[i]
-            part[size:] = 0
-            top, poison, added = f32(1e-30), f32(0), np.int32(0)
-            for i in range(GROUP):
-                top, poison = larger(top, abs(part[i])), poison + part[i] * f32(0)
-            factor = f32(127) / top
-            for i in range(GROUP):
-                value = np.int32(np.rint(part[i] * factor))
-                values[group, row, i] = value
-                added = np.int32(added + value)
-            scales[group, row], offsets[group, row] = top / f32(127) + poison, -128 * added  # NaN stays NaN
+        for group in range(whole):
+            quantize_group(x, row * width + group * GROUP, values, scales, offsets, group * stride + row)
+        if whole < groups:
+            for i in range(width - whole * GROUP):
+                rest[i] = x[row, whole * GROUP + i]
+            quantize_group(rest, 0, values, scales, offsets, whole * stride + row)
     return x, values, scales, offsets
 
 

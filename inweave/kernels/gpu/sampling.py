@@ -105,5 +105,6 @@ def sample(
         logits.shape[1],
         _BLOCK,
         num_warps=16,
+        maxnreg=128,
     )
     return out
