@@ -11,7 +11,7 @@ from inweave.errors import InweaveError, check_text
 from inweave.formats.text import check_plain, read_lines
 
 if TYPE_CHECKING:
-    from inweave.decoders.translator import Translation
+    from inweave.decoders.results import Translation
 
 _STYLES = {"keep": ("{}", ""), "delete": ("[-{}-]", "red strike"), "insert": ("{{+{}+}}", "bold green")}
 

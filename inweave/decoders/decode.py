@@ -12,7 +12,7 @@ from inweave.models.checkpoint import TranslationModel
 from inweave.models.inputs import Example
 from inweave.models.seq2seq import Autoregressive, Levenshtein
 from inweave.models.span_editor import SpanEditor
-from inweave.models.vocabulary import BOS, PAD, PLACEHOLDER, Subwords
+from inweave.models.vocabulary import BOS, PAD, PLACEHOLDER
 
 
 @torch.inference_mode()
@@ -26,18 +26,19 @@ def decode(
     """Results in the order given; sentences of like length are decoded together."""
     network = model.network
     results: dict[int, Decoded] = {}
-    closed = isinstance(model.vocabulary, Subwords)  # a fairseq model may write <unk>
     order = sorted(range(len(examples)), key=lambda i: -len(examples[i].source))
     for first in range(0, len(order), batch_size):
         chosen = order[first : first + batch_size]
         batch = [examples[i] for i in chosen]
         if isinstance(network, Autoregressive):
-            decoded = beam_search(network, batch, beam, (BOS, PAD, PLACEHOLDER) if closed else (PAD,))
+            decoded = beam_search(network, batch, beam, (PAD,) if model.from_fairseq else (BOS, PAD, PLACEHOLDER))
         elif isinstance(network, SpanEditor):
             decoded = edit(SpanPolicy(network, batch, model.biases), batch, network.device, max_rounds)
         else:
             assert isinstance(network, Levenshtein)
-            policy = PlaceholderPolicy(network, batch, model.biases, PLACEHOLDER + closed)
+            policy = PlaceholderPolicy(
+                network, batch, model.biases, PLACEHOLDER if model.from_fairseq else PLACEHOLDER + 1
+            )
             decoded = edit(policy, batch, network.device, max_rounds)
         results.update(zip(chosen, decoded, strict=True))
     return [results[i] for i in range(len(examples))]

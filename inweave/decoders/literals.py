@@ -24,6 +24,8 @@ _LITERAL = regex.compile(
 )
 _POSITION = regex.compile(r"^%(\d+)\$")
 _UNNAMED = regex.compile(r"%(?![\d]+[$%]|\d+$|[%(<>]|[A-Z_]{3})")
+_ELLIPSIS = regex.compile(r"(?<=\p{L}(?:,| und| oder| bzw\.| en| of| och| og| eller) )-\p{L}{3,}\b(?!-)")
+_QUOTES = {"»«", "«»", "„“", "“”", "‘’", '""', "''", "()", "[]"}
 _MARKUP = regex.compile(r"^</|/>$|=|^<(?:b|i|u|a|p|br|hr|em|tt|span|code)>$")
 
 
@@ -88,6 +90,12 @@ def substitute(text: str, source: str, target: str) -> str | None:
     return _replaced(target, changes)
 
 
+def _written(wanted: list[Literal], output: str) -> list[Literal]:
+    """The output's literals, without the ends of compounds that look like options: "Dateiname und -größe"."""
+    known = {literal.text for literal in wanted}
+    return [x for x in find_literals(output) if x.text in known or not _ELLIPSIS.match(output, x.start)]
+
+
 def _unnumbered(wanted: list[Literal], found: list[Literal]) -> list[Literal]:
     """Read "%2$s" as the source's second "%s": translators number placeholders in order to move them."""
     plain = [x.text for x in wanted if _UNNAMED.match(x.text)]
@@ -107,7 +115,7 @@ def repair(text: str, output: str, source: str = "", target: str = "") -> tuple[
     against its `source`, stays.
     """
     wanted = find_literals(text)
-    found = _unnumbered(wanted, find_literals(output))
+    found = _unnumbered(wanted, _written(wanted, output))
     missing, foreign = _surplus(wanted, found), _surplus(found, wanted)
     if not (missing or foreign) or not output.strip():
         return output, []
@@ -127,13 +135,18 @@ def repair(text: str, output: str, source: str = "", target: str = "") -> tuple[
         ):
             absent, wrong = ours, theirs  # their order is their meaning
         changes += [(old, new.text) for old, new in zip(wrong, absent, strict=False)]
-        changes += [
-            (x._replace(start=x.start - (output[x.start - 1 : x.start] == " ")), "") for x in wrong[len(absent) :]
-        ]
+        changes += [(_with_surroundings(literal, output), "") for literal in wrong[len(absent) :]]
         for literal in absent[len(wrong) :]:
             place = _place(text, literal, output, found)
             changes.append((Literal(kind, "", place, place), f" {literal.text}" if place else f"{literal.text} "))
     return _replaced(output, changes).strip(), flags
+
+
+def _with_surroundings(literal: Literal, output: str) -> Literal:
+    """With the quotes around it and the space before, which go when it does."""
+    quoted = output[literal.start - 1 : literal.start] + output[literal.end : literal.end + 1] in _QUOTES
+    start = literal.start - quoted
+    return literal._replace(start=start - (output[start - 1 : start] == " "), end=literal.end + quoted)
 
 
 def _place(text: str, literal: Literal, output: str, taken: list[Literal]) -> int:
@@ -151,7 +164,8 @@ def _place(text: str, literal: Literal, output: str, taken: list[Literal]) -> in
 
 def mismatches(text: str, output: str) -> list[str]:
     """Flags for the kinds of literal that the output does not carry over as they are."""
-    wanted, written = find_literals(text), find_literals(output)
+    wanted = find_literals(text)
+    written = _written(wanted, output)
     found = _unnumbered(wanted, written)
     kinds = {literal.kind for literal in _surplus(wanted, found) + _surplus(found, wanted)}
     flags = [f"{kind}s differ" for kind in sorted(kinds)]

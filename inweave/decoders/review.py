@@ -7,8 +7,10 @@ import regex
 from inweave.decoders.editing import Decoded
 from inweave.decoders.literals import mismatches
 from inweave.models.spelling import Spelling, spelled
+from inweave.retrieval.memory import Match
 
 DISTANT = 0.4  # similarity below which a match says little about the sentence
+DOUBTFUL = 0.15  # on dev, otherwise unflagged results average chrF 57 above this doubt, and 86 below
 _REPEAT = regex.compile(r"(?i)\b(\p{L}{2,}(?: \p{L}+){0,3})[ -]\1\b")
 
 
@@ -27,11 +29,15 @@ def flags_for(source: str, text: str, stored: Sequence[str], spelling: Spelling 
     return flags + ["broken word"] * broken
 
 
+def distance(nearest: Sequence[Match]) -> list[str]:
+    return ["no match"] if not nearest else ["distant match"] * (nearest[0].score < DISTANT)
+
+
+def doubt(decoded: Decoded) -> float:
+    """Per token. These weights and those of `promise` were fitted on the l10n dev set."""
+    return (decoded.doubt.missing + 0.15 * decoded.doubt.wrong + 0.4 * decoded.doubt.surprise) / len(decoded.tokens)
+
+
 def promise(decoded: Decoded, similarity: float, faults: int) -> float:
-    """Ranks the edits of several matches without a reference. The weights were fitted on the l10n dev set."""
-    doubt = decoded.doubt
-    return (
-        0.2 * similarity
-        - (doubt.missing + 0.3 * doubt.wrong + 0.2 * doubt.surprise) / len(decoded.tokens)
-        - 0.02 * faults
-    )
+    """Ranks the edits of several matches without a reference."""
+    return 0.15 * similarity - doubt(decoded) - 0.02 * faults

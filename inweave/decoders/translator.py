@@ -3,49 +3,28 @@
 import threading
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from inweave.decoders import literals, review
 from inweave.decoders.decode import decode
-from inweave.decoders.editing import MAX_ROUNDS, Decoded
+from inweave.decoders.editing import MAX_ROUNDS
 from inweave.decoders.examples import make_example, unless_distant, without_unknown
-from inweave.decoders.trace import Edits, edits_of
+from inweave.decoders.results import Attempt, Neighbor, Translation, finished
 from inweave.errors import InweaveError, check_each, check_range, check_text
 from inweave.formats.parallel import MAX_CHARACTERS
 from inweave.kernels.stages import stage
 from inweave.models.checkpoint import TranslationModel
-from inweave.models.inputs import Example
 from inweave.models.loading import BUNDLED, check_languages, load_model
 from inweave.models.placement import Placement
-from inweave.models.vocabulary import PLACEHOLDER, Subwords
 from inweave.retrieval.hints import NEAREST, find_nearest
 from inweave.retrieval.memory import DEFAULT_RETRIEVER, Match, Memory, check_retriever
 
 METHODS = ("auto", "neighbor-edit", "levenshtein", "autoregressive", "copy")
 _RETRIEVING = ("neighbor-edit", "copy")
 _BATCHES_SORTED = 16  # batches' worth of input that is sorted by length before results are given out
-
-
-class Neighbor(NamedTuple):
-    source: str
-    target: str
-    similarity: float
-
-
-@dataclass
-class Translation:
-    source: str
-    text: str
-    neighbor: Neighbor | None = None
-    iterations: int = 0  # rounds of editing, or left-to-right steps
-    flags: list[str] = field(default_factory=list)  # reasons to distrust it
-    trace: list[Edits] = field(default_factory=list)
-    tokens: int = 0  # that the model ended with
-    passes: int = 0  # of the decoder
-    alternatives: list[str] = field(default_factory=list)  # the edits of the other neighbors, best first
 
 
 class _Request(NamedTuple):
@@ -57,11 +36,6 @@ class _Request(NamedTuple):
     def text(self) -> str:
         """The source as models know text: composed characters, and plain spaces."""
         return unicodedata.normalize("NFC", self.source.strip()).replace("\xa0", " ")
-
-
-class _Attempt(NamedTuple):
-    example: Example
-    nearest: list[Match]  # the one being edited first
 
 
 @dataclass
@@ -80,8 +54,6 @@ class Translator:
         check_range(self.neighbors, 1, 32, "the number of neighbors")
         check_range(self.beam, 1, 32, "the beam width")
         check_range(self.max_rounds, 0, 100, "the round limit")
-        # A fairseq model's text is tokenized, and its outputs are given as fairseq would.
-        self._plain = self.model is not None and isinstance(self.model.vocabulary, Subwords)
         self._lock = threading.Lock()  # the model's buffers serve one batch at a time
 
     @classmethod
@@ -113,7 +85,7 @@ class Translator:
         if loaded is not None:
             if memory is not None:
                 check_languages(loaded, memory)
-            if precision == "auto" and not isinstance(loaded.vocabulary, Subwords):
+            if precision == "auto" and loaded.from_fairseq:
                 placement = Placement.choose(device, "float32")  # which gives fairseq's own outputs
             placement.apply(loaded.network)
         return cls(method, loaded, memory, retriever or DEFAULT_RETRIEVER, neighbors, beam, max_rounds, repair)
@@ -180,16 +152,17 @@ class Translator:
         for request, plan in zip(requests, plans, strict=True):
             source = request.source
             if isinstance(plan, list):
+                assert self.model is not None
                 with stage("review"):
-                    tried = [self._finish(request, attempt, next(decoded)) for attempt in plan]
+                    tried = [finished(self.model, attempt, next(decoded), self.repair) for attempt in plan]
                 plan, *others = (result for _, result in sorted(tried, key=itemgetter(0), reverse=True))
-                plan.alternatives = [other.text for other in others]
+                plan.source, plan.alternatives = source, [other.text for other in others]
             if source.strip():  # the white space around a sentence is kept
                 plan.text = source[: len(source) - len(source.lstrip())] + plan.text + source[len(source.rstrip()) :]
             results.append(plan)
         return results
 
-    def _plan(self, request: _Request) -> Translation | list[_Attempt]:
+    def _plan(self, request: _Request) -> Translation | list[Attempt]:
         """The result, if no model is needed for it."""
         (source, draft, reference), model = request, self.model
         text = request.text
@@ -202,9 +175,9 @@ class Translator:
             nearest = find_nearest(self.memory, text, max(self.neighbors, NEAREST), self.retriever, reference)
         if model is None:
             copied = nearest[0].target if nearest else ""
-            flags = review.flags_for(text, copied, [copied], None) + _distance(nearest)
+            flags = review.flags_for(text, copied, [copied], None) + review.distance(nearest)
             return Translation(source, copied, Neighbor(*nearest[0]) if nearest else None, flags=flags)
-        for match in nearest[:NEAREST] if self.repair and self._plain and draft is None else ():
+        for match in nearest[:NEAREST] if self.repair and not model.from_fairseq and draft is None else ():
             if (written := literals.substitute(text, match.source, match.target)) is not None:
                 trace = [[("delete", match.target), ("insert", " " + written)]]
                 return Translation(source, written, Neighbor(*match), 0, literals.mismatches(text, written), trace)
@@ -215,39 +188,8 @@ class Translator:
             example = unless_distant(make_example(model, self.memory, text, order), model.biases.min_similarity)
             if draft is not None:
                 example = example._replace(start=without_unknown(model.vocabulary.encode(draft.strip())))
-            attempts.append(_Attempt(example, order))
+            attempts.append(Attempt(text, draft, order if self.method in _RETRIEVING else None, example))
         return attempts
-
-    def _finish(self, request: _Request, attempt: _Attempt, decoded: Decoded) -> tuple[float, Translation]:
-        """The result, after its promise among the edits of the sentence's other matches."""
-        model, text, (example, nearest) = self.model, request.text, attempt
-        assert model is not None
-        written, flags = model.vocabulary.decode(decoded.tokens).strip(), list(decoded.flags)
-        if self._plain:
-            if self.repair:
-                written, guesses = literals.repair(text, written, *(nearest[0][:2] if nearest else ()))
-                flags += guesses
-            stored = [
-                request.draft or "",
-                *(match.target for match in nearest),
-                *map(model.vocabulary.decode, example.hints[NEAREST:]),
-            ]
-            flags += review.flags_for(text, written, stored, model.spelling)
-        else:
-            ids = [*example.source, *decoded.tokens, *model.vocabulary.encode(nearest[0].target if nearest else "")]
-            flags += ["blank"] * (not written) + ["unknown word"] * (PLACEHOLDER in ids)
-        promise = review.promise(decoded, nearest[0].score if nearest else 0.0, len(flags))
-        if self.method == "neighbor-edit" and request.draft is None:
-            flags += _distance(nearest) + ["match too long"] * bool(nearest and not example.similarities)
-        trace = [edits_of(round, model.vocabulary) for round in decoded.rounds]
-        neighbor = Neighbor(*nearest[0]) if nearest else None
-        return promise, Translation(
-            request.source, written, neighbor, decoded.iterations, flags, trace, len(decoded.tokens) - 2, decoded.passes
-        )
-
-
-def _distance(nearest: Sequence[Match]) -> list[str]:
-    return ["no match"] if not nearest else ["distant match"] * (nearest[0].score < review.DISTANT)
 
 
 def _method_and_model(

@@ -52,6 +52,11 @@ class TranslationModel:
     biases: Biases = field(default_factory=Biases)
     spelling: Spelling | None = None
 
+    @property
+    def from_fairseq(self) -> bool:
+        """Then its text is tokenized, it may write <unk>, and its outputs are given as fairseq would give them."""
+        return not isinstance(self.vocabulary, Subwords)
+
     def save(self, folder: Path) -> None:
         """Write one self-contained file, with the weights in float16."""
         assert isinstance(self.vocabulary, Subwords), "only models trained here are saved"

@@ -180,7 +180,7 @@ def new_model(memory: Memory, settings: Settings) -> TranslationModel:
 
 def _continued(init: str | Path, memory: Memory) -> TranslationModel:
     model = load_model(init)
-    if not isinstance(model.vocabulary, Subwords):
+    if model.from_fairseq:
         raise InweaveError(f"{init}: training can continue only from a model that inweave trained")
     check_languages(model, memory)
     return model
