@@ -172,8 +172,6 @@ def test_a_story(measure, load, stories, name, precision):
 
 @pytest.mark.parametrize("method", ["tigs", "delorean", "cold"])
 def test_a_story_by_gradients(measure, load, option, stories, method):
-    if method != "delorean":
-        pytest.importorskip("nltk")
     infiller, iterations, ticks = load(method, "float32"), None if option("--full") else TIMED_ITERATIONS[method], []
 
     def tick():

@@ -137,7 +137,7 @@ def repair(text: str, output: str, source: str = "", target: str = "") -> tuple[
         changes += [(old, new.text) for old, new in zip(wrong, absent, strict=False)]
         changes += [(_with_surroundings(literal, output), "") for literal in wrong[len(absent) :]]
         for literal in absent[len(wrong) :]:
-            place = _place(text, literal, output, found)
+            place = max(_place(text, literal, output, found), wrong[-1].end if wrong else 0)
             changes.append((Literal(kind, "", place, place), f" {literal.text}" if place else f"{literal.text} "))
     return _replaced(output, changes).strip(), flags
 

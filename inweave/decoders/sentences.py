@@ -22,8 +22,14 @@ def _punkt() -> Any:
     return PunktSentenceTokenizer(parameters)
 
 
+def _spans(text: str) -> list[tuple[int, int]]:
+    if re.search("[.?!]", text):
+        return list(_punkt().span_tokenize(text))
+    return [(0, len(text.rstrip()))] if text.strip() else []
+
+
 def split_sentences(text: str) -> list[str]:
-    return _punkt().tokenize(text)
+    return [text[start:end] for start, end in _spans(text)]
 
 
 def first_boundary(text: str, complete: bool) -> int | None:
@@ -34,7 +40,7 @@ def first_boundary(text: str, complete: bool) -> int | None:
     """
     if not complete and not _MARK.search(text):
         return None
-    spans = list(_punkt().span_tokenize(text))
+    spans = _spans(text)
     if len(spans) < 2:
         return None
     end = spans[0][1]

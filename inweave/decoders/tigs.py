@@ -12,7 +12,7 @@ from inweave.decoders.soft import vectors
 
 SWEEPS, QUIET_SWEEPS = 10, 2  # at most; unchanged ones that end the search
 CANDIDATES, BEAM = 100, 5
-RATE, MOMENTUM = 10.0, 0.9
+RATE, MOMENTUM = 30.0, 0.9  # of 1, 10, 30, 100 and 1,000, this rate gained the most on twelve blanks of ART dev
 _AT_ONCE = 26  # candidates in one pass, which bounds the memory of their logits
 
 

@@ -41,7 +41,7 @@ def read_units(paths: Sequence[Path], src: str, tgt: str) -> list[Row]:
     for path in paths:
         check_plain(path, "TSV, CSV or line-aligned files")
         if path.suffix.lower() not in suffixes:
-            units = _from_table(path, src, tgt)
+            units = _from_table(path, src.lower(), tgt.lower())
         elif path.with_suffix("") not in aligned:
             aligned.add(path.with_suffix(""))
             given = {other.suffix.lower(): other for other in paths if other.with_suffix("") == path.with_suffix("")}
@@ -69,12 +69,14 @@ def _from_lines(source: Path, target: Path) -> Iterator[Row]:
 def _from_table(path: Path, src: str, tgt: str) -> Iterator[Row]:
     name = name_of(path)
     rows = read_table(read_text(path), name)
-    headings = [
-        [{src.lower()}, languages.names(src), {"source", "src"}],
-        [{tgt.lower()}, languages.names(tgt), {"target", "tgt", "translation"}],
-    ]
 
     def recognize(cells: list[str]) -> list[int] | None:
+        if src in cells and tgt in cells and src != tgt:
+            return [cells.index(src), cells.index(tgt)]
+        headings = [
+            [{src}, languages.names(src), {"source", "src"}],
+            [{tgt}, languages.names(tgt), {"target", "tgt", "translation"}],
+        ]
         # "de-DE", "German (Germany)" and "target_text" are known by their first word.
         words = [{cell, re.sub(r"[-_]\w{2,4}$|\s*\(.*\)$|[ _](text|sentence|segment)$", "", cell)} for cell in cells]
         columns = [next((i for known in side for i, word in enumerate(words) if word & known), -1) for side in headings]
