@@ -26,7 +26,7 @@ def report(
     if len(runs) > 2 or output.resolve() in [path.resolve() for path in runs]:
         raise InweaveError("give one or two JSON files, and an output that is neither")
     *earlier, run = map(read_run, runs)
-    tables: list[Table] = [("Claims", [("Claim", "Setting", "Paper", "Ours", "Method", "Verdict"), *claims(run)])]
+    tables: list[Table] = [("Claims", [("Claim", "Setting", "Paper", "Ours", "Verdict", "Method"), *claims(run)])]
     if found := peers(run):
         tables.append(("Peers", [("Work", "Sides", "Ratio", "Method"), *found]))
     for old in earlier:

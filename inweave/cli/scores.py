@@ -1,5 +1,6 @@
-"""Scores as Markdown tables, which read well on a terminal too."""
+"""Scores as tables: fitted to a terminal, and in Markdown elsewhere."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,15 @@ _METRICS = {"bleu4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr", "bertscor
 
 
 def show_table(rows: Sequence[Sequence[str]]) -> None:
+    if sys.stdout.isatty():
+        from rich.console import Console
+        from rich.table import Column, Table
+
+        table = Table(*(Column(heading, overflow="fold") for heading in rows[0]))
+        for row in rows[1:]:
+            table.add_row(*map(printable, row))
+        Console(markup=False, emoji=False, highlight=False).print(table)
+        return
     cells = [[printable(cell).replace("|", "\\|") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in [cells[0], ["-" * width for width in widths], *cells[1:]]:

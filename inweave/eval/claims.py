@@ -25,8 +25,8 @@ class Row(NamedTuple):
     setting: str
     paper: str
     ours: str
-    method: str
     verdict: str  # holds, fails or not measured
+    method: str
 
 
 def method_of(*timings: Timing) -> str:
@@ -52,10 +52,10 @@ def claims(run: Run) -> list[Row]:
     ) -> None:
         timings = [run.timings[group, name] for name in names if (group, name) in run.timings]
         if len(timings) < len(names):
-            rows.append(Row(claim, setting, paper, "", "", "not measured"))
+            rows.append(Row(claim, setting, paper, "", "not measured", ""))
         else:
             ours, holds = judge(*timings)
-            rows.append(Row(claim, setting, paper, ours, method_of(*timings), "holds" if holds else "fails"))
+            rows.append(Row(claim, setting, paper, ours, "holds" if holds else "fails", method_of(*timings)))
 
     def faster(times: float) -> Callable[[Timing, Timing], tuple[str, bool]]:
         return lambda slow, fast: (
