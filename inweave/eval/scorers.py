@@ -54,6 +54,8 @@ def meteor(runs: Texts, references: Texts) -> np.ndarray:
         wordnet.ensure_loaded()
     except LookupError:
         raise InweaveError("WordNet is not installed: run `python -m nltk.downloader wordnet omw-1.4`") from None
+    except OSError as error:
+        raise InweaveError(f"WordNet cannot be read: {error}") from None
     split = [[text.split() for text in own] for own in references]
     return 100 * np.array(
         [[round(meteor_score(own, x.split()), 4) for x, own in zip(run, split, strict=True)] for run in runs]

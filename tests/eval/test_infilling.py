@@ -124,3 +124,12 @@ def test_generating_and_scoring_equals_scoring_the_output(cli, gpt2, examples, t
         for x in (("--hypotheses", tmp_path / "out"), options)
     )
     assert given["rouge_l"] == made["rouge_l"] > 0 and given["rp"] == made["rp"]
+
+
+def test_meteor_follows_its_formula():
+    """Two of three words match, one through its stem, in one chunk."""
+    try:
+        score = scorers.meteor([["The dogs barked"]], [["the dog slept", "unrelated"]])
+    except InweaveError as error:
+        pytest.skip(str(error))
+    assert score[0, 0] == pytest.approx(100 * 2 / 3 * (1 - 0.5 * 0.5**3), abs=0.01)
