@@ -102,7 +102,10 @@ def test_twenty_tokens(measure, load, name, precision):
     about["bytes"] = weight_bytes(infiller.model, precision)
     measure(lambda: fixed(infiller, right), "infill 20 tokens", name, rounds=rounds, warmup=1, **about)
     if name in ("r2t", "r2t reference"):  # a difference this small is lost between two separate benchmarks
-        pairs = [(timed(lambda: fixed(infiller, RIGHT)), timed(lambda: fixed(infiller, []))) for _ in range(rounds + 4)]
+        pairs = [
+            (timed(lambda: fixed(infiller, RIGHT)), timed(lambda: fixed(infiller, [])))
+            for _ in range(3 * rounds if rounds > 5 else 9)
+        ]
         low, middle, high = statistics.quantiles(guided / plain for guided, plain in pairs)
         measure.note(to_left_only=[middle, low, high])
 

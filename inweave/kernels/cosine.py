@@ -30,9 +30,9 @@ def r2t_shift(right: Tensor, directions: Directions) -> Tensor:
     `right` is int64 [batch, length], padded with -1. The kernels take the maximum inside the
     product, and never store the vocabulary-by-sentence matrix that this reference does.
     """
-    units = directions.table.float() * directions.inverse_norms[:, None]
-    cosines = (units[right.clamp(min=0)] * (right >= 0)[..., None]) @ units.T
-    return cosines.amax(1).clamp(min=0)
+    table, inverse_norms, ids = directions.table.float(), directions.inverse_norms, right.clamp(min=0)
+    units = table[ids] * (inverse_norms[ids] * (right >= 0))[..., None]
+    return ((units @ table.T).amax(1) * inverse_norms).clamp(min=0)
 
 
 @operation()
