@@ -18,7 +18,7 @@ check: .venv/installed
 
 # For a GPU machine with PyTorch and Triton but no network: it installs and downloads nothing.
 bench-gpu:
-	$(PYTHON) -m pytest tests/kernels tests/models/test_gpt2.py tests/decoders/test_replay.py -k "not perplexity and not compile"
+	$(PYTHON) -m pytest tests/kernels tests/models/test_causal.py tests/decoders/test_replay.py -k "not perplexity and not compile"
 	$(PYTHON) -m pytest bench/ --device cuda --model random:gpt2-xl --benchmark-json $(JSON) $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt

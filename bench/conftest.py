@@ -1,5 +1,6 @@
 """Options, inputs and the timing protocol that every benchmark shares."""
 
+import statistics
 from importlib import metadata
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from inweave.kernels import backend_for, use_backend
 from inweave.models.placement import Placement
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
-PACKAGES = "inweave torch triton numba transformers rapidfuzz bm25s"
+PACKAGES = "inweave torch triton numba transformers rapidfuzz bm25s ctranslate2"
 
 
 def pytest_addoption(parser):
@@ -21,9 +22,20 @@ def pytest_addoption(parser):
     add("--data", type=Path, help="a folder with art/ and l10n/, to use in place of the examples")
     add("--full", action="store_true", help="run DELOREAN and COLD to the end, and the largest memory")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    add("--model", default="openai-community/gpt2", help="a GPT-2 name or folder, or random:SIZE, as random:gpt2-xl")
+    add("--model", action="append", help="a language model's name or folder, or random:SIZE; repeatable")
+    add("--peers", action="store_true", help="add CTranslate2, and the slower runs of transformers")
+    add("--llama-cpp", type=Path, help="the folder of llama.cpp's programs")
     add("--reverse-model", help="COLD's right-to-left model")
-    add("--fairseq", type=Path, help="the bin folder of an environment with fairseq, to time its training")
+    add("--fairseq", type=Path, help="the bin folder of an environment with fairseq")
+
+
+def pytest_configure(config):
+    config.option.model = config.option.model or ["openai-community/gpt2"]
+
+
+def pytest_generate_tests(metafunc):
+    if "model_name" in metafunc.fixturenames:
+        metafunc.parametrize("model_name", metafunc.config.option.model, scope="module")
 
 
 def pytest_benchmark_update_machine_info(config, machine_info):
@@ -121,6 +133,12 @@ def measure(benchmark, placement, option):
         benchmark.pedantic(timed, setup=setup, rounds=len(arguments))
         return results
 
+    def given(seconds, group, name, **about):
+        """Record timings that were taken elsewhere, such as inside a peer's own program."""
+        low, middle, high = statistics.quantiles(seconds, method="inclusive")
+        run(lambda: None, group, name, rounds=1, warmup=0, seconds=middle, seconds_range=[low, high], **about)
+
+    run.given = given
     run.note = benchmark.extra_info.update
     run.total = lambda: benchmark.stats.stats.total
     return run

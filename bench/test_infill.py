@@ -1,169 +1,41 @@
-"""R2T beside left-only decoding, transformers, DELOREAN and COLD, at batch size 1."""
+"""A story from text to text at batch size 1: R2T beside the ranked method and the baselines."""
 
-import functools
 import statistics
 import time
 
 import pytest
 import torch
-from tokenizers import Tokenizer, models, pre_tokenizers
 
-from inweave import Infiller, InweaveError
+from bench.language import NEW, Models, fixed
+from inweave import Infiller
 from inweave.decoders.cold import UPDATES, Cold
 from inweave.decoders.delorean import PASSES, Delorean
+from inweave.decoders.k2t import K2T
 from inweave.decoders.tigs import QUIET_SWEEPS, Tigs
-from inweave.models.gpt2 import GPT2, SIZES
-from inweave.models.placement import Placement
 
-PROMPT, RIGHT, NEW = list(range(1000, 1012)), [*range(2000, 2011), 13], 20
 TIMED_ITERATIONS = {"delorean": 2, "cold": 5, "tigs": 2}  # without --full
-STORIES = 16
-
-
-class Fixed:
-    """A writer of exactly NEW tokens, with no sentence rule."""
-
-    strength, max_length = 7.0, len(PROMPT) + NEW
-
-    def __init__(self, right):
-        self.tokens, self.right, self.done = list(PROMPT), right, False
-
-    def next_seed(self):
-        return len(self.tokens)
-
-    def push(self, token):
-        self.tokens.append(token)
-        self.done = len(self.tokens) == self.max_length
-
-
-class Models:
-    """Loads what --model names. Only the latest stays in memory."""
-
-    def __init__(self, option, placement):
-        self.name, self._option, self._placement = option("--model"), option, placement
-        self.size = SIZES[self.name.removeprefix("random:")] if self.name.startswith("random:") else None
-        self.about = {"model": self.name, "weights": "random" if self.size else "trained"}
-        self._cached = functools.lru_cache(1)(self._load)
-
-    def __call__(self, method, precision):
-        return self._cached(method, precision)
-
-    def _load(self, method, precision):
-        device = str(self._placement.device)
-        if self.size is None:
-            try:
-                return Infiller.from_pretrained(self.name, method, device, precision, self._option("--reverse-model"))
-            except InweaveError as error:
-                pytest.skip(f"{error}; --model random:gpt2 needs no download")
-        self._cached.cache_clear()
-        tokenizer = Tokenizer(models.WordLevel({f"w{i}": i for i in range(self.size.vocabulary)}, "w0"))
-        tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-        network = GPT2.random(self.size, Placement.choose(device, precision))
-        baselines = {"delorean": Delorean(network, tokenizer, lambda *story: 0.0), "cold": Cold(network, tokenizer)}
-        baselines["tigs"] = Tigs(network, tokenizer)
-        return Infiller(network, tokenizer, method, baseline=baselines.get(method))
+STORIES = 24
 
 
 @pytest.fixture(scope="module")
 def load(option, placement):
-    return Models(option, placement)
+    return Models(option("--model")[0], placement.device, first=True)
 
 
-def fixed(infiller, right, temperature=1.0):
-    writer = Fixed(right)
-    infiller.sampler.run([writer], temperature, 0.9)
-    return writer.tokens[len(PROMPT) :]
-
-
-def timed(call):
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
-
-
-def weight_bytes(model, precision):
-    """What NEW steps have to read."""
-    size = model.size
-    return (
-        NEW
-        * size.width
-        * (12 * size.layers * size.width + size.vocabulary)
-        * {"int8": 1, "float32": 4}.get(precision, 2)
-    )
-
-
-@pytest.mark.parametrize("name", ["r2t", "left-only", "r2t reference", "r2t float32"])
-def test_twenty_tokens(measure, load, name, precision):
-    infiller, right = load("r2t", precision), [] if name == "left-only" else RIGHT
-    tokens = fixed(infiller, right)
-    assert len(tokens) == NEW and tokens == fixed(infiller, right) != fixed(infiller, [] if right else RIGHT)
-    rounds = 15 if timed(lambda: fixed(infiller, right)) < 0.5 else 5
-    about = {"precision": precision, "tokens": NEW, "prompt_tokens": len(PROMPT), **load.about}
-    about["bytes"] = weight_bytes(infiller.model, precision)
-    measure(lambda: fixed(infiller, right), "infill 20 tokens", name, rounds=rounds, warmup=1, **about)
-    if name in ("r2t", "r2t reference"):  # a difference this small is lost between two separate benchmarks
-        pairs = [
-            (timed(lambda: fixed(infiller, RIGHT)), timed(lambda: fixed(infiller, [])))
-            for _ in range(3 * rounds if rounds > 5 else 9)
-        ]
-        low, middle, high = statistics.quantiles(guided / plain for guided, plain in pairs)
-        measure.note(to_left_only=[middle, low, high])
-
-
-def test_twenty_tokens_by_transformers(measure, load, placement):
-    """`generate` with a key-value cache, and a processor that computes the shift once for the story."""
-    transformers = pytest.importorskip("transformers")
-    if load.size:
-        config = transformers.GPT2Config(n_embd=load.size.width, n_layer=load.size.layers, n_head=load.size.heads)
-        model, expected = transformers.GPT2LMHeadModel(config), None
-    else:
-        expected = fixed(load("r2t", "float32"), RIGHT, temperature=0.0)
-        model = transformers.GPT2LMHeadModel.from_pretrained(load.name, dtype=torch.float32)
-    model.to(placement.device).eval().generation_config.eos_token_id = None
-    units = torch.nn.functional.normalize(model.get_input_embeddings().weight.detach())
-    prompt = torch.tensor([PROMPT], device=placement.device)
-
-    @torch.inference_mode()
-    def generate(**sampling):
-        shift = (units @ units[RIGHT].T).amax(1).clamp(min=0)
-        processors = [lambda _, scores: scores.log_softmax(1) + 7 * shift]
-        output = model.generate(
-            prompt, attention_mask=torch.ones_like(prompt), max_new_tokens=NEW, logits_processor=processors,
-            pad_token_id=0, **sampling,
-        )  # fmt: skip
-        return output[0, len(PROMPT) :].tolist()
-
-    greedy = generate(do_sample=False)
-    assert len(greedy) == NEW and expected in (None, greedy)
-    about = {
-        "precision": "float32",
-        "backend": "transformers",
-        "tokens": NEW,
-        "prompt_tokens": len(PROMPT),
-        **load.about,
-    }
-    measure(
-        lambda: generate(do_sample=True, top_p=0.9, top_k=0),
-        "infill 20 tokens",
-        "transformers",
-        rounds=7,
-        warmup=1,
-        **about,
-    )
-
-
-@pytest.mark.parametrize("name", ["r2t reference", "r2t", "left-only", "k2t"])
+@pytest.mark.parametrize("name", ["r2t reference", "r2t", "ranked", "left-only", "k2t"])
 def test_a_story(measure, load, stories, name, precision):
-    """Text in, text out, with the sentence rule and its retries. Random weights write one full window."""
-    if name == "k2t" and load.size:
+    """With the sentence rule and its retries. Random weights write one full window."""
+    if name in ("k2t", "ranked") and load.size:
         pytest.skip("its length depends on the text, so it needs trained weights")
-    infiller, about = load(name.split()[0], precision), {"precision": precision, **load.about}
+    model, about = load(precision), {"precision": precision, **load.about}
     if load.size:
-        right = [] if name == "left-only" else RIGHT
-        assert len(fixed(infiller, right)) == NEW
-        measure(lambda: fixed(infiller, right), "infill a story", name, rounds=3, warmup=1, tokens=NEW, **about)
+        guided = name != "left-only"
+        assert len(fixed(model, guided)[0]) == NEW
+        measure(lambda: fixed(model, guided), "infill a story", name, rounds=3, warmup=1, tokens=NEW, **about)
         return
-    inputs = [(stories[i % len(stories)], i // len(stories)) for i in range(STORIES)]
+    infiller = Infiller(model, name.split()[0], baseline=K2T(model) if name == "k2t" else None)
+    about |= {"versus": "r2t"} if name == "ranked" else {}
+    inputs = [(stories[i % len(stories)], i // len(stories)) for i in range(STORIES // (1 + 3 * (name == "k2t")))]
 
     def fill(item):
         return infiller.infill(item[0].left, item[0].right, seed=item[1])
@@ -175,7 +47,13 @@ def test_a_story(measure, load, stories, name, precision):
 
 @pytest.mark.parametrize("method", ["tigs", "delorean", "cold"])
 def test_a_story_by_gradients(measure, load, option, stories, method):
-    infiller, iterations, ticks = load(method, "float32"), None if option("--full") else TIMED_ITERATIONS[method], []
+    iterations, ticks = None if option("--full") else TIMED_ITERATIONS[method], []
+    if load.size:
+        makers = {"delorean": lambda model: Delorean(model, lambda *story: 0.0), "cold": Cold, "tigs": Tigs}
+        infiller = Infiller(load("float32"), method, baseline=makers[method](load("float32")))
+    else:
+        device = str(load("float32").reader.embedding.device)
+        infiller = Infiller.from_pretrained(load.name, method, device, reverse_model=option("--reverse-model"))
 
     def tick():
         if torch.cuda.is_available():

@@ -3,11 +3,12 @@
 import pytest
 import torch
 
+from bench.peers import fairseq
 from inweave import kernels
 from inweave.kernels.int8 import Int8Weight
 
 VOCABULARY, WIDTH = 50_257, 768
-both = pytest.mark.parametrize("side", ["kernel", "reference"])
+both = pytest.mark.parametrize("side", ["kernel", "reference", "compiled"])
 
 
 @pytest.fixture
@@ -18,11 +19,15 @@ def compare(measure, placement, side):
         with kernels.use_backend("reference"):
             expected = operation(*args)
         args = tuned if tuned and side == "kernel" else args
-        with kernels.use_backend("reference" if side == "reference" else None):
+        if side == "compiled":
+            operation, about["versus"] = torch.compile(operation.__wrapped__, dynamic=False), "kernel"
+        with kernels.use_backend(None if side == "kernel" else "reference"):
             torch.testing.assert_close(operation(*args), expected, atol=tolerance, rtol=0)
             precision = "int8" if args is tuned else str(placement.dtype).removeprefix("torch.")
             measure(lambda: operation(*args), group, side, **{"precision": precision, "weights": "random"} | about)
 
+    if side == "compiled" and placement.device.type != "cuda":
+        pytest.skip("torch.compile of the reference is a peer on a GPU only")
     torch.manual_seed(0)
     with torch.inference_mode():
         yield run
@@ -70,6 +75,27 @@ def test_sample(compare, normal, ids, batch):
         shift,
         strength,
     )
+
+
+@pytest.mark.parametrize("name", ["kernel", "eager sort"])
+@pytest.mark.parametrize("vocabulary", [50_000, 150_000])
+@pytest.mark.parametrize("batch", [1, 32])
+@torch.inference_mode()
+def test_scoring_and_sampling(measure, normal, ids, batch, vocabulary, name):
+    """From a step's logits and the story's shift to a token, beside the way it is usually written."""
+    logits, shift = normal(batch, vocabulary) * 3, normal(batch, vocabulary).float().abs() / 4
+    seeds, strength = ids(2**62, batch), shift.new_full([batch], 7.0)
+
+    def eager(top_p=0.9):
+        ranked, order = (logits.float().log_softmax(1) + 7 * shift).softmax(1).sort(descending=True)
+        return order.gather(1, torch.multinomial(ranked * (ranked.cumsum(1) - ranked < top_p), 1))[:, 0]
+
+    def fused(top_p=0.9):
+        return kernels.sample(logits, seeds, 1.0, top_p, shift, strength)
+
+    assert torch.equal(eager(1e-6), fused(1e-6))
+    about = {"precision": "float32", "weights": "random"} | ({"versus": "kernel"} if name != "kernel" else {})
+    measure(fused if name == "kernel" else eager, f"score and sample {batch} × {vocabulary}", name, rounds=9, **about)
 
 
 @both
@@ -130,7 +156,24 @@ def test_oracle_by_rapidfuzz(measure, ids):
     for theirs, ours in zip(label(), kernels.edit_oracle(*tensors), strict=True):
         assert list(map(sum, theirs)) == ours.sum(1).tolist()
         assert sum(a == b for a, b in zip(theirs, ours.tolist(), strict=True)) > 1000  # ties may break otherwise
-    measure(label, "oracle", "rapidfuzz loop", device="cpu", backend=None, precision="int64", tokens=32)
+    measure(label, "oracle", "rapidfuzz loop", device="cpu", backend=None, precision="int64", versus="kernel")
+
+
+def test_oracle_by_fairseq(measure, option, ids):
+    torch.manual_seed(0)
+    state, target = edited(ids)
+    deletions, taken = fairseq.timed(option("--fairseq"), "oracle", state=state.tolist(), target=target.tolist())
+    assert deletions == kernels.edit_oracle(state, target)[0].long().tolist()
+    measure.given(taken, "oracle", "fairseq", device="cpu", backend="fairseq", precision="int64", versus="kernel")
+
+
+def test_oracle_by_a_round_trip(measure, placement, ids):
+    if placement.device.type != "cuda":
+        pytest.skip("needs a GPU")
+    tensors = edited(ids)
+    call = lambda: [x.to(placement.device) for x in kernels.edit_oracle(*(x.cpu() for x in tensors))]  # noqa: E731
+    torch.testing.assert_close(call(), list(kernels.edit_oracle(*tensors)))
+    measure(call, "oracle", "round trip to the CPU", backend="cpu", precision="int64", versus="kernel")
 
 
 @both

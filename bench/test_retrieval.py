@@ -96,6 +96,7 @@ def test_search(measure, corpus, size, name):
         "precision": "float32",
         "pairs": len(sources),
         "synthetic": bool(size),
+        **({"versus": "tfidf"} if name == "bm25s" else {}),
     }
     measure(search, group, name, inputs=queries[:200] if name == "scipy" else queries, warmup=200, **about)
 

@@ -1,13 +1,11 @@
 """Target tokens per second for one Levenshtein Transformer, here and in fairseq."""
 
 import json
-import os
-import subprocess
 from itertools import islice
 
 import pytest
-import torch
 
+from bench.peers import fairseq
 from inweave.training.settings import Settings
 
 SETTINGS = Settings(recipe="levenshtein")
@@ -43,19 +41,18 @@ def test_ours(measure, prepared, placement):
 
 def test_fairseq(measure, prepared, placement, option, tmp_path):
     """The same subwords, sizes and batch, with no dropout, in the faster of float32 and reduced precision."""
-    if not option("--fairseq"):
-        pytest.skip("give --fairseq DIR/bin, after: micromamba create -p DIR -c conda-forge python=3.10 fairseq")
     (model, corpus), shape = prepared, SETTINGS.shape
     for side, rows in (("src", [example.source for example in corpus.examples]), ("tgt", corpus.targets)):
         (tmp_path / f"train.{side}").write_text("".join(" ".join(map(str, row[1:-1])) + "\n" for row in rows))
     (tmp_path / "dict.txt").write_text("".join(f"{token} 1\n" for token in range(4, len(model.vocabulary))))
 
     def run(program, arguments):
-        command = [option("--fairseq") / program, *arguments.split()]
-        environment = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout
+        return fairseq.run(option("--fairseq"), program, *arguments.split(), cwd=tmp_path)
 
-    run("fairseq-preprocess", "-s src -t tgt --trainpref train --srcdict dict.txt --joined-dictionary --destdir bin")
+    run(
+        "fairseq-preprocess",
+        "-s src -t tgt --trainpref train --validpref train --srcdict dict.txt --joined-dictionary --destdir bin",
+    )
     sizes = " ".join(
         f"--{side}-embed-dim {shape.width} --{side}-ffn-embed-dim {shape.hidden} --{side}-layers {SETTINGS.layers} "
         f"--{side}-attention-heads {shape.heads} --{side}-normalize-before"
@@ -82,7 +79,7 @@ def test_fairseq(measure, prepared, placement, option, tmp_path):
     modes = (
         {"float32": "", "float16": "--fp16"}
         if placement.device.type == "cuda"
-        else {"float32": "--cpu", "bfloat16": "--cpu --bf16"}
+        else {"float32": "--cpu"}  # its bfloat16 needs a TPU
     )
     (rates,) = measure(
         lambda: {name: rate(flags) for name, flags in modes.items()}, "train", "fairseq", rounds=1, warmup=0
@@ -90,6 +87,7 @@ def test_fairseq(measure, prepared, placement, option, tmp_path):
     best = max(rates, key=rates.get)
     measure.note(
         backend="fairseq",
+        versus="levenshtein",
         weights="random",
         precision=best,
         by_precision=rates,

@@ -1,5 +1,6 @@
 import io
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -20,6 +21,13 @@ ROOT = Path(__file__).parent.parent
 
 def pytest_addoption(parser):
     parser.addoption("--shared-data", type=Path, default=ROOT.parent / "shared" / "data", help="public test data")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["INWEAVE_CACHE"] = str(folder := tmp_path_factory.mktemp("cache"))
+    yield
+    shutil.rmtree(folder)
 
 
 @pytest.fixture(scope="session")
@@ -53,16 +61,48 @@ def tiny_gpt2(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def gpt2():
-    """The real model's name, once it is on disk."""
+def downloaded():
+    """Gives a real model's name, once it is on disk."""
     from inweave import InweaveError
     from inweave.models.hub import Pretrained
 
-    try:
-        Pretrained("openai-community/gpt2").find("model.safetensors")
-    except InweaveError as error:
-        pytest.skip(str(error))
-    return "openai-community/gpt2"
+    def fetch(name):
+        try:
+            Pretrained(name).find("model.safetensors")
+        except InweaveError as error:
+            pytest.skip(str(error))
+        return name
+
+    return fetch
+
+
+@pytest.fixture(scope="session")
+def gpt2(downloaded):
+    return downloaded("openai-community/gpt2")
+
+
+@pytest.fixture(scope="session")
+def t5(downloaded):
+    return downloaded("google-t5/t5-small")
+
+
+@pytest.fixture(scope="session")
+def random_model(tmp_path_factory):
+    """Saves a small random model of transformers, with no zero biases or unit gains, beside other files."""
+    import transformers
+
+    def save(auto, kind, files=(), **config):
+        torch.manual_seed(0)
+        model = getattr(transformers, auto).from_config(transformers.AutoConfig.for_model(kind, **config)).eval()
+        for name, weight in model.state_dict().items():
+            if "embed_positions" not in name and weight.is_floating_point():
+                weight += torch.randn_like(weight) / (5 if weight.ndim == 1 else 10)
+        model.save_pretrained(folder := tmp_path_factory.mktemp(kind))
+        for file in files:
+            shutil.copy(file, folder)
+        return model, folder
+
+    return save
 
 
 @pytest.fixture(scope="session")

@@ -24,8 +24,22 @@ def test_help_imports_nothing_heavy():
 
 
 def test_infill_routes_agree(cli, tiny_gpt2, tmp_path):
-    options = "--model", tiny_gpt2, "--seed", 3, "--sentences", 2, "--lambda", "1,4", "--tries", 2, "--json"
-    expected = Infiller.from_pretrained(tiny_gpt2).infill(
+    options = (
+        "--model",
+        tiny_gpt2,
+        "--method",
+        "r2t",
+        "--seed",
+        3,
+        "--sentences",
+        2,
+        "--lambda",
+        "1,4",
+        "--tries",
+        2,
+        "--json",
+    )
+    expected = Infiller.from_pretrained(tiny_gpt2, "r2t").infill(
         "Tom left.", "He came.", seed=3, sentences=2, strength=(1, 4), tries=2
     )
     record = {"left": "Tom left.", "right": "He came.", "text": expected.text, "flags": expected.flags}
@@ -47,6 +61,7 @@ def test_translate_routes_agree_and_blank_lines_stay(cli, memory, tmp_path):
         "neighbor": expected.neighbor._asdict(),
         "iterations": expected.iterations,
         "flags": [],
+        "kind": "edited",
     }
     _, output, messages = cli("translate", "--input", "-", "--memory", memory, stdin=text)
     assert output.split("\n")[:3] == ["", expected.text, ""] and "standard input, line 4: flagged" in messages
@@ -124,7 +139,9 @@ def test_eval_puts_the_copied_match_beside_the_system(cli, memory, examples):
         ("translate --input {tmp}/long.csv --memory {memory} --output {tmp}/kept", "long.csv, line 3: the text has"),
         ("translate --input {tmp}/kept --memory {memory} --output {tmp}/kept", "is the input"),
         ("translate a --memory {memory} --output {tmp}/no/folder", "no/folder: No such file"),
-        ("translate --input {tmp}/app.po --memory {memory}", ".po files are not read"),
+        ("translate --input {tmp}/app.tmx --memory {memory}", ".tmx files are not read here"),
+        ("translate a --memory {tmp}/kept --output {tmp}/kept", "is the input"),
+        ("infill --input {tmp}/kept", "nor is there a [...] to fill"),
         ("memory info {tmp}", "not a memory"),
         ("memory build {tmp}/kept --output {tmp}/tm", "kept, line 1: 1 column"),
         ("eval translate --input {memory} --hypotheses {tmp}/kept", "has 1 lines, but"),

@@ -1,29 +1,16 @@
 """Output and progress that the commands share."""
 
-import json
-import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
 from inweave.errors import InweaveError, ItemError
 from inweave.files import atomic_write
-from inweave.formats.text import name_of
+from inweave.formats.text import json_line, name_of, printable
 
 T = TypeVar("T")
-
-_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
-
-
-def printable(text: str) -> str:
-    """Spell out line breaks and control characters, so that text stays one line of text on a terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
-def json_line(record: dict[str, Any]) -> str:
-    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(record, ensure_ascii=False))
 
 
 def show(line: str) -> None:
@@ -63,20 +50,46 @@ def _where(input: Path | None, line: int) -> str:
     return "" if input is None else f"{name_of(input)}, line {line}: "
 
 
+def check_distinct(output: Path | None, *inputs: Path | None) -> None:
+    if output is not None and output.is_file() and any(x and x.is_file() and output.samefile(x) for x in inputs):
+        raise InweaveError(f"{output} is the input: choose another output file")
+
+
 def write_results(
     records: Iterable[dict[str, Any]], lines: Sequence[int], input: Path | None, output: Path | None, json: bool
 ) -> None:
     """One line a record, to standard output or atomically to `output`. Without JSON, flags go to standard error."""
-    if input is not None and output is not None and output.is_file() and input.is_file() and output.samefile(input):
-        raise InweaveError(f"{output} is the input: choose another output file")
+    check_distinct(output, input)
     shown = records if output is None and sys.stdout.isatty() else progress(records, len(lines), "Writing")
     with nullcontext(sys.stdout.buffer) if output is None else atomic_write(output) as file:
         for record, line in zip(shown, lines, strict=True):
-            file.write(f"{json_line(record) if json else printable(record['text'])}\n".encode())
+            for text in [json_line(record)] if json else _plain(record):
+                file.write(f"{text}\n".encode())
             if output is None:
                 file.flush()
             if record["flags"] and not json:
                 say(f"{_where(input, line)}flagged: {', '.join(record['flags'])}")
+
+
+def _plain(record: dict[str, Any]) -> list[str]:
+    others = [f"{other['score']:.2f}\t{printable(other['text'])}" for other in record.get("candidates", ())]
+    return others or [printable(record["text"])]
+
+
+def write_document(
+    records: Iterable[dict[str, Any]], lines: Sequence[int], input: Path | None, output: Path | None, json: bool,
+    content: Callable[[list[dict[str, Any]]], bytes],
+) -> None:  # fmt: skip
+    """The document that `content` makes of the records. JSON goes to standard output, in its place if need be."""
+    with nullcontext(sys.stdout.buffer) if output is None else atomic_write(output) as file:
+        done = list(progress(records, len(lines), "Writing"))
+        file.write(b"" if json and output is None else content(done))
+    for record, line in zip(done, lines, strict=True):
+        if json:
+            show(json_line(record))
+        elif "left" in record:  # a translated document has notes for this
+            for text in _plain(record) * ("candidates" in record) + [f"flagged: {x}" for x in record["flags"]]:
+                say(_where(input, line) + text)
 
 
 def progress(items: Iterable[T], total: int, label: str) -> Iterable[T]:

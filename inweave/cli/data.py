@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import json_line, say, show
+from inweave.cli.console import say, show
+from inweave.formats.text import json_line
 
 app = typer.Typer(help="Download and prepare the papers' data sets.", no_args_is_help=True, rich_markup_mode=None)
 Folder = Annotated[Path, typer.Option(help="The data folder; each set gets a folder in it.")]

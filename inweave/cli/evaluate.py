@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import json_line, naming_lines, progress, say, show
+from inweave.cli.console import naming_lines, progress, say, show
 from inweave.cli.scores import Records, show_infilling, show_translation
 from inweave.errors import InweaveError
-from inweave.formats.text import read_lines
+from inweave.formats.text import json_line, read_lines
 
 app = typer.Typer(help="Score outputs against references.", no_args_is_help=True, rich_markup_mode=None)
 Hypotheses = Annotated[
@@ -51,11 +51,11 @@ def _show(records: Records, json: bool, table: Callable[[Records], None]) -> Non
 def infill(
     input: Annotated[Path, typer.Option(help="Stories with references.")],
     hypotheses: Hypotheses = None,
-    method: options.InfillMethod = "r2t",
+    method: options.InfillMethod = "ranked",
     model: options.LanguageModel = options.GPT2,
     sentences: options.Sentences = 1,
     strength: options.Strength = None,
-    temperature: options.Temperature = 1.0,
+    temperature: options.Temperature = None,
     top_p: options.TopP = 0.9,
     seed: int = 0,
     seeds: options.Seeds = 1,
@@ -107,6 +107,7 @@ def translate(
     beam: options.Beam = 1,
     max_rounds: options.MaxRounds = 10,
     repair: options.Repair = True,
+    guidance: options.Guidance = 1.0,
     src: options.Src = None,
     tgt: options.Tgt = None,
     device: options.Device = "auto",
@@ -116,7 +117,7 @@ def translate(
 ) -> None:
     """Print BLEU and chrF; with a memory, by similarity band and beside the copied match."""
     from inweave.eval.translation import nearest_matches, score
-    from inweave.formats.parallel import read_test_set
+    from inweave.formats.parallel import languages_of, read_test_set
     from inweave.retrieval.memory import Memory
 
     if hypotheses is None:
@@ -124,12 +125,13 @@ def translate(
 
         translator = Translator.from_pretrained(
             memory, method=method, editor=editor, model=model, retriever=retriever, neighbors=neighbors, beam=beam,
-            max_rounds=max_rounds, repair=repair, src=src, tgt=tgt, device=device, precision=precision,
+            max_rounds=max_rounds, repair=repair, guidance=guidance, src=src, tgt=tgt, device=device,
+            precision=precision,
         )  # fmt: skip
-        opened, known = translator.memory, translator.memory or translator.model
+        opened, src, tgt = translator.memory, translator.src, translator.tgt
     else:
-        known = opened = None if memory is None else Memory.load(memory, src or "en", tgt or "de")
-    src, tgt = src or (known and known.src) or "en", tgt or (known and known.tgt) or "de"
+        opened = None if memory is None else Memory.load(memory, src, tgt)
+        src, tgt = (src or opened.src, tgt or opened.tgt) if opened else languages_of([input], src, tgt)
     lines, pairs = read_test_set(input, src, tgt)
     sources, references = zip(*pairs, strict=True)
     copied, bands = (None, None) if opened is None else nearest_matches(opened, sources)

@@ -6,13 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import json_line, say, show
+from inweave.cli.console import check_distinct, say, show
+from inweave.errors import InweaveError
+from inweave.formats.text import json_line
 
 if TYPE_CHECKING:
     from inweave.retrieval.memory import Memory
 
 app = typer.Typer(help="Build and search translation memories.", no_args_is_help=True, rich_markup_mode=None)
-Files = Annotated[list[Path], typer.Argument(help="TSV or CSV files, or line-aligned NAME.SRC and NAME.TGT.")]
+Files = Annotated[
+    list[Path], typer.Argument(help="TMX, XLIFF, PO, MO, TSV or CSV files, or line-aligned NAME.SRC and NAME.TGT.")
+]
 Folder = Annotated[Path, typer.Argument(help="The memory's folder.")]
 
 
@@ -25,8 +29,8 @@ def _describe(memory: "Memory", json: bool) -> None:
 def build(
     files: Files,
     output: Annotated[Path, typer.Option(help="The memory's folder. A memory already there is replaced.")],
-    src: Annotated[str, typer.Option(help="Source language.")] = "en",
-    tgt: Annotated[str, typer.Option(help="Target language.")] = "de",
+    src: options.Src = None,
+    tgt: options.Tgt = None,
     json: options.Json = False,
 ) -> None:
     """Index parallel files."""
@@ -51,6 +55,17 @@ def info(folder: Folder, json: options.Json = False) -> None:
     from inweave.retrieval.memory import Memory
 
     _describe(Memory.load(folder), json)
+
+
+@app.command()
+def export(folder: Folder, output: Annotated[Path, typer.Option(help="The TMX file.")]) -> None:
+    """Write a memory as TMX."""
+    from inweave.retrieval.memory import Memory
+
+    if output.suffix.lower() != ".tmx":
+        raise InweaveError(f"{output}: a memory is exported as TMX, so the name must end in .tmx")
+    check_distinct(output, folder)
+    Memory.load(folder).export(output)
 
 
 @app.command()

@@ -17,9 +17,10 @@ Profile = Annotated[
 ]
 
 Memory = Annotated[Path | None, Option(help="A memory's folder, or a parallel file.")]
-Method = Annotated[str, Option(help="auto, neighbor-edit, levenshtein, autoregressive or copy.")]
+Method = Annotated[str, Option(help="auto, neighbor-edit, guided, levenshtein, autoregressive or copy.")]
 Editor = Annotated[Path | None, Option(help="An edit model's folder. Default: the bundled English-German one.")]
-Model = Annotated[Path | None, Option(help="A left-to-right model's folder.")]
+Model = Annotated[str | None, Option(help="A left-to-right model's Hub name or folder. Default: t5-small or OPUS-MT.")]
+Guidance = Annotated[float, Option(help="Scales the guided method's bonus; 0 is the model alone.")]
 Retriever = Annotated[
     str | None, Option(help="tfidf-edit (default), tfidf, tfidf-lcs, tfidf-subsequence, sentvec[:MODEL] or random.")
 ]
@@ -27,18 +28,18 @@ Neighbors = Annotated[int, Option(help="Matches to edit; one result is picked.")
 Beam = Annotated[int, Option(help="Beam width of the autoregressive method.")]
 MaxRounds = Annotated[int, Option(help="Limit on counted rounds of editing.")]
 Repair = Annotated[bool, Option(help="Put the input's numbers, placeholders, options and tags right.")]
-Src = Annotated[str | None, Option(help="Source language of parallel files. Default: the model's.")]
-Tgt = Annotated[str | None, Option(help="Their target language.")]
+Src = Annotated[str | None, Option(help="Source language. Default: what the files or the model state, or en.")]
+Tgt = Annotated[str | None, Option(help="Target language. Default: likewise, or de.")]
 
 GPT2 = "openai-community/gpt2"
-InfillMethod = Annotated[str, Option(help="r2t, left-only, k2t, tigs, delorean or cold.")]
-LanguageModel = Annotated[str, Option(help="A GPT-2 model's Hub name or folder.")]
+InfillMethod = Annotated[str, Option(help="ranked, r2t, left-only, k2t, tigs, delorean or cold.")]
+LanguageModel = Annotated[str, Option(help="A causal language model's Hub name or folder.")]
 ReverseModel = Annotated[str | None, Option(help="COLD's right-to-left model.")]
 Sentences = Annotated[int, Option(help="Sentences to write.")]
 Strength = Annotated[
-    str | None, Option("--lambda", metavar="A[,B]", help="Pull toward RIGHT. Default: 7, or 2,8 for several sentences.")
+    str | None, Option("--lambda", metavar="A[,B]", help="Pull toward RIGHT. For r2t: 7, or 2,8 for several sentences.")
 ]
-Temperature = Annotated[float, Option(help="0 is greedy.")]
+Temperature = Annotated[float | None, Option(help="0 is greedy. Default: 0.7 for ranked, else 1.")]
 TopP = Annotated[float, Option(help="Mass of the nucleus.")]
 Seeds = Annotated[int, Option(help="Runs to average, each with the next seed.")]
 

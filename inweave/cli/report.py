@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import json_line, say, show
+from inweave.cli.console import say, show
 from inweave.cli.scores import show_table
 from inweave.errors import InweaveError
 from inweave.files import atomic_write
+from inweave.formats.text import json_line
 
 
 def report(

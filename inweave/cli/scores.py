@@ -4,9 +4,18 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from inweave.cli.console import printable, show
+from inweave.cli.console import show
+from inweave.formats.text import printable
 
 Records = Mapping[str, Mapping[str, Any]]
+_EXTRAS = {
+    "rp": "RP",
+    "op": "OP",
+    "words": "Words",
+    "middle_perplexity": "Middle PPL",
+    "right_perplexity": "Right PPL",
+    "ms_per_story": "ms",
+}
 _METRICS = {"bleu4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr", "bertscore": "BERTScore", "meteor": "METEOR"}
 
 
@@ -35,19 +44,12 @@ def show_infilling(records: Records) -> None:
         low, high = record["intervals"].get(metric, (0, 0))
         return "n/a" if record[metric] is None else f"{record[metric]:.2f} ± {(high - low) / 2:.2f}"
 
-    rows = [["System", *_METRICS.values(), "RP", "OP", "ms"]]
-    for name, r in records.items():
-        rows.append(
-            [
-                name,
-                *(cell(r, m) for m in _METRICS),
-                _number(r["rp"]),
-                _number(r["op"]),
-                _number(r.get("ms_per_story"), 1),
-            ]
-        )
-    show_table(rows)
     first = next(iter(records.values()))
+    extras = {key: title for key, title in _EXTRAS.items() if key in first}
+    rows = [["System", *_METRICS.values(), *extras.values()]]
+    for name, r in records.items():
+        rows.append([name, *(cell(r, m) for m in _METRICS), *(_number(r.get(key)) for key in extras)])
+    show_table(rows)
     show(f"stories:{first['stories']}|seeds:{first['seeds']}|{first['signature']}")
 
 

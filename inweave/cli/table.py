@@ -8,10 +8,11 @@ from typing import Annotated
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import json_line, naming_lines, progress, say, show
+from inweave.cli.console import naming_lines, progress, say, show
 from inweave.cli.scores import Records, show_infilling, show_translation
 from inweave.errors import InweaveError
 from inweave.files import atomic_write
+from inweave.formats.text import json_line
 
 app = typer.Typer(
     help="Reproduce the papers' tables. A command resumes where it stopped, and shards under torchrun.",
@@ -40,11 +41,13 @@ def _infilling(name: str, help: str, middle: int, sweeps: bool, size: int | None
         input: Annotated[Path, typer.Option(help="Stories with references.")],
         folder: Folder,
         method: Annotated[
-            list[str] | None, typer.Option(help="Repeatable. Default: left-only and r2t.", hidden=sweeps)
+            list[str] | None,
+            typer.Option(help="Repeatable. Default: left-only and r2t.", hidden=sweeps or name == "ablation"),
         ] = None,
         sentences: options.Sentences = middle,
         model: options.LanguageModel = options.GPT2,
         reverse_model: options.ReverseModel = None,
+        judge: Annotated[str | None, typer.Option(help="A language model whose perplexities are added.")] = None,
         seeds: options.Seeds = 1 if size is None else 10,
         limit: Limit = size,
         device: options.Device = "auto",
@@ -63,9 +66,10 @@ def _infilling(name: str, help: str, middle: int, sweeps: bool, size: int | None
         systems = (
             r2t_tables.sweep(sentences) if sweeps else r2t_tables.methods(method or ["left-only", "r2t"], sentences)
         )
+        systems = r2t_tables.ablations(sentences) if name == "ablation" else systems
         with joined(device) as place, naming_lines(input, [story.line for story in stories]):
             experiment = r2t_tables.Experiment(
-                model, Runner(folder, place, progress), precision, batch_size, reverse_model, say
+                model, Runner(folder, place, progress), precision, batch_size, reverse_model, say, judge
             )
             records = experiment.run(stories, systems, range(seeds))
         _publish(name, records, folder, json, show_infilling)
@@ -115,6 +119,7 @@ def _translation(name: str, help: str) -> None:
 
 _infilling("art", "R2T Table 3: methods for one middle sentence.", 1, sweeps=False)
 _infilling("rocstories", "R2T Table 4: methods for three middle sentences.", 3, sweeps=False)
+_infilling("ablation", "The ranked method with each of its changes undone.", 1, sweeps=False)
 _infilling("lambda", "R2T Table 8: λ from 0 to 11.", 1, sweeps=True)
 _infilling("schedule", "R2T Table 9: (a, b) for three sentences.", 3, sweeps=True)
 _infilling("tune", "R2T Tables 10 and 11: choose λ on 20 stories, such as your own.", 1, sweeps=True, size=20)

@@ -9,14 +9,15 @@ from typing import Annotated
 import typer
 
 from inweave.cli import options
-from inweave.cli.console import json_line, progress, say, show
+from inweave.cli.console import progress, say, show
+from inweave.formats.text import json_line
 
 
 def train(
     files: Annotated[list[Path], typer.Argument(help="Parallel files, or one memory's folder.")],
     output: Annotated[Path, typer.Option(help="The model's folder. The same command resumes a run in it.")],
-    src: Annotated[str, typer.Option(help="Source language.")] = "en",
-    tgt: Annotated[str, typer.Option(help="Target language.")] = "de",
+    src: options.Src = None,
+    tgt: options.Tgt = None,
     dev: Annotated[Path | None, typer.Option(help="Pairs to tune on. Default: a part of FILES, held out.")] = None,
     recipe: Annotated[str | None, typer.Option(help="improved, paper, levenshtein or autoregressive.")] = None,
     preset: Annotated[str, typer.Option(help="small, tiny, or paper for the paper's full setup.")] = "small",

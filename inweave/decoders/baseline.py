@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tokenizers import Tokenizer
-
 from inweave.decoders.options import Options
-from inweave.models.gpt2 import GPT2
+from inweave.errors import InweaveError
+from inweave.models.causal import CausalLM
+from inweave.models.language import LanguageModel
 
 Tick = Callable[[], object]  # called before the first iteration, and after each
 
@@ -21,8 +21,10 @@ class Outcome(NamedTuple):
 class Baseline(ABC):
     ROOM: int  # positions that it needs beyond the two texts
 
-    def __init__(self, model: GPT2, tokenizer: Tokenizer) -> None:
-        self.model, self.tokenizer = model, tokenizer
+    def __init__(self, language: LanguageModel) -> None:
+        if not isinstance(language.network, CausalLM):
+            raise InweaveError(f"{type(self).__name__.lower()} needs a GPT-2 or Llama model, given by name or folder")
+        self.language, self.model, self.tokenizer = language, language.network, language.tokenizer
 
     def encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False).ids

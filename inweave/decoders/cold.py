@@ -2,7 +2,6 @@
 
 import torch
 import torch.nn.functional as F
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from inweave.decoders.baseline import Baseline, Outcome, Tick, stopped_early
@@ -11,7 +10,8 @@ from inweave.decoders.options import Options
 from inweave.decoders.sentences import split_sentences
 from inweave.decoders.soft import future_loss, soft, unroll, vectors
 from inweave.errors import InweaveError
-from inweave.models.gpt2 import GPT2
+from inweave.models.causal import CausalLM
+from inweave.models.language import LanguageModel
 
 UPDATES = 1999  # the script's two-thousandth iteration changes nothing
 CHAINS, LENGTH, WRITTEN, TOP = 16, 10, 40, 2
@@ -25,8 +25,8 @@ class Energy:
 
     def __init__(
         self,
-        model: GPT2,
-        reverse: GPT2 | None,
+        model: CausalLM,
+        reverse: CausalLM | None,
         left: list[int],
         future: list[int],
         words: list[int],
@@ -53,7 +53,7 @@ class Energy:
         return logits.masked_fill_(~self._allowed, -torch.inf).softmax(2)
 
     @torch.no_grad()
-    def _right_to_left(self, y: Tensor, reverse: GPT2) -> Tensor:
+    def _right_to_left(self, y: Tensor, reverse: CausalLM) -> Tensor:
         size = y.shape[2]
         offset = int(reverse.size.vocabulary > size)  # the published model's ids are GPT-2's plus one
         middle = (y[:, 1:] / 1e-5).softmax(2).to(reverse.tokens.dtype) @ reverse.tokens[offset : offset + size]
@@ -82,10 +82,10 @@ class Energy:
 class Cold(Baseline):
     ROOM = WRITTEN + 2
 
-    def __init__(self, model: GPT2, tokenizer: Tokenizer, reverse: GPT2 | None = None) -> None:
-        if reverse is not None and reverse.size.vocabulary < model.size.vocabulary:
+    def __init__(self, language: LanguageModel, reverse: CausalLM | None = None) -> None:
+        super().__init__(language)
+        if reverse is not None and reverse.size.vocabulary < self.model.size.vocabulary:
             raise InweaveError("the right-to-left model has a smaller vocabulary than the model")
-        super().__init__(model, tokenizer)
         self._reverse = reverse
 
     @torch.no_grad()

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from inweave.decoders.baseline import Baseline, Outcome, Tick, stopped_early
 from inweave.decoders.options import Options
 from inweave.decoders.soft import future_loss, soft, unroll, vectors
 from inweave.errors import InweaveError, require
-from inweave.models.gpt2 import GPT2
+from inweave.models.causal import CausalLM
+from inweave.models.language import LanguageModel
 
 RANKER = "google-bert/bert-base-cased"
 PASSES, BACKWARD_STEPS = 20, 20
@@ -20,7 +20,7 @@ LENGTH, WRITTEN = 15, 30  # tokens that gradients reach; tokens of a candidate
 STEP_SIZE, LM_SHARE = 0.0003, 0.88
 
 
-def backward(model: GPT2, logits: Tensor, future: list[int], steps: int = BACKWARD_STEPS) -> Tensor:
+def backward(model: CausalLM, logits: Tensor, future: list[int], steps: int = BACKWARD_STEPS) -> Tensor:
     """Move the logits by normalized gradient steps so that the future, read after them alone, is likelier."""
     for _ in range(steps):
         with torch.enable_grad():
@@ -30,7 +30,7 @@ def backward(model: GPT2, logits: Tensor, future: list[int], steps: int = BACKWA
     return logits
 
 
-def forward(model: GPT2, context: Tensor, logits: Tensor) -> Tensor:
+def forward(model: CausalLM, context: Tensor, logits: Tensor) -> Tensor:
     """Write on from the context, mixing the moved logits into the first steps."""
 
     def mix(step: int, own: Tensor) -> Tensor:
@@ -75,8 +75,8 @@ class NextSentence:
 class Delorean(Baseline):
     ROOM = WRITTEN + 2
 
-    def __init__(self, model: GPT2, tokenizer: Tokenizer, coherence: Callable[[str, str, str], float]) -> None:
-        super().__init__(model, tokenizer)
+    def __init__(self, language: LanguageModel, coherence: Callable[[str, str, str], float]) -> None:
+        super().__init__(language)
         self._coherence = coherence
 
     @torch.no_grad()

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from inweave import kernels
@@ -16,7 +15,7 @@ from inweave.decoders.options import Options
 from inweave.decoders.sentences import first_boundary
 from inweave.decoders.soft import vectors
 from inweave.formats.word_vectors import WordVectors
-from inweave.models.gpt2 import GPT2
+from inweave.models.language import LanguageModel
 
 STRENGTH, FINAL_STRENGTH = 5.0, 100.0
 BEAMS, SAMPLES = 4, 4
@@ -45,11 +44,12 @@ class Beam:
 class K2T(Baseline):
     ROOM = TOKENS_PER_KEYWORD * (MAX_KEYWORDS + 3)  # the largest budget, and the rest of words forced at its end
 
-    def __init__(self, model: GPT2, tokenizer: Tokenizer, word_vectors: str | Path | None = None) -> None:
+    def __init__(self, language: LanguageModel, word_vectors: str | Path | None = None) -> None:
         """Without GloVe's vectors, similarities come from the model's own embeddings, less their mean."""
         from nltk.stem import PorterStemmer
 
-        super().__init__(model, tokenizer)
+        super().__init__(language)
+        model, tokenizer = self.model, self.tokenizer
         self._stem = PorterStemmer().stem
         self._glove = None if word_vectors is None else WordVectors(Path(word_vectors))
         if self._glove is None:
@@ -92,9 +92,7 @@ class K2T(Baseline):
             shift = torch.stack([near[[*beam.remaining, -1]].amax(0) for beam in beams])
             strengths = torch.tensor([beam.strength(initial) for beam in beams], device=x.device, dtype=torch.float32)
             seeds = torch.tensor([rng.getrandbits(63) for _ in rows], device=x.device)
-            drawn = kernels.sample(
-                logits[rows], seeds, options.temperature, options.top_p, shift, strengths[rows], rows
-            )
+            drawn = kernels.sample(logits[rows], seeds, options.heat(), options.top_p, shift, strengths[rows], rows)
             grown = (
                 self._grow(replace(beams[row], row=row), token, logits[row], words, budget)
                 for row, token in zip(rows.tolist(), drawn.tolist(), strict=True)

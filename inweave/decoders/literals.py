@@ -12,7 +12,7 @@ _LITERAL = regex.compile(
         %% | %\(\w+\)[-+\#0]*\d*(?:\.\d+)?[a-zA-Z]
       | %(?:\d+\$)?[-+\#0']*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:[A-Z_]{3,}%?|q?(?:hh?|ll?|[zjtw])?\#?[a-zA-Z])
       | %\d+%? | %[<>]
-      | \{\{\ ?[\w.]+\ ?\}\} | \$?\{[\w.\[\]]*(?:[!:][^{}\s]*)?\} | \$\(\w+\) | \$[A-Z_][A-Z_\d]+\$? | \$\d\b
+      | \{\{\ ?[\w.]+\ ?\}\} | [$%]?\{[\w.\[\]]*(?:[!:][^{}\s]*)?\} | \$\(\w+\) | \$[A-Z_][A-Z_\d]+\$? | \$\d\b
     )
     | (?P<tag> </[a-zA-Z][\w:.-]*> | <[a-zA-Z][\w:.-]*(?:\s+[\w:.-]+=(?:"[^"<>]*"|'[^'<>]*'))*\s*/?> )
     | (?P<option> (?<![\w)\]»«"“”'’>-]-?)--?[a-zA-Z](?:[\w-]*\w)? | (?<=(?:^|[\s(])[»«"“„'‘\[])--?[a-zA-Z](?:[\w-]*\w)?
@@ -96,7 +96,7 @@ def _written(wanted: list[Literal], output: str) -> list[Literal]:
     return [x for x in find_literals(output) if x.text in known or not _ELLIPSIS.match(output, x.start)]
 
 
-def _unnumbered(wanted: list[Literal], found: list[Literal]) -> list[Literal]:
+def unnumbered(wanted: list[Literal], found: list[Literal]) -> list[Literal]:
     """Read "%2$s" as the source's second "%s": translators number placeholders in order to move them."""
     plain = [x.text for x in wanted if _UNNAMED.match(x.text)]
 
@@ -115,7 +115,7 @@ def repair(text: str, output: str, source: str = "", target: str = "") -> tuple[
     against its `source`, stays.
     """
     wanted = find_literals(text)
-    found = _unnumbered(wanted, _written(wanted, output))
+    found = unnumbered(wanted, _written(wanted, output))
     missing, foreign = _surplus(wanted, found), _surplus(found, wanted)
     if not (missing or foreign) or not output.strip():
         return output, []
@@ -166,7 +166,7 @@ def mismatches(text: str, output: str) -> list[str]:
     """Flags for the kinds of literal that the output does not carry over as they are."""
     wanted = find_literals(text)
     written = _written(wanted, output)
-    found = _unnumbered(wanted, written)
+    found = unnumbered(wanted, written)
     kinds = {literal.kind for literal in _surplus(wanted, found) + _surplus(found, wanted)}
     flags = [f"{kind}s differ" for kind in sorted(kinds)]
     orders = [[x.text for x in group if _UNNAMED.match(x.text)] for group in (wanted, written)]

@@ -1,12 +1,14 @@
 """R2T's rules for one story: the strength of each sentence, what counts as a sentence, and retries."""
 
 import random
+from collections.abc import Sequence
 
-from tokenizers import Tokenizer
+from torch import Tensor
 
 from inweave.decoders.options import Options
+from inweave.decoders.sampler import shifts_toward, write
 from inweave.decoders.sentences import first_boundary
-from inweave.models.gpt2 import GPT2
+from inweave.models.language import LanguageModel
 
 WINDOW = 20  # tokens within which a sentence has to end, and the next begin
 MIN_TOKENS = 2
@@ -16,18 +18,12 @@ class StoryWriter:
     """A `Writer` that takes one sentence at each strength, sampling again where the paper's rule rejects one."""
 
     def __init__(
-        self,
-        tokenizer: Tokenizer,
-        end_of_text: int,
-        prompt: list[int],
-        right: list[int],
-        strengths: list[float],
-        tries: int,
+        self, model: LanguageModel, prompt: list[int], shift: Tensor | None, strengths: list[float], tries: int,
         rng: random.Random,
-    ) -> None:
-        self._tokenizer, self._end_of_text, self._strengths, self._rng = (tokenizer, end_of_text, strengths, rng)
-        self.tokens, self.right = list(prompt), right
-        self.max_length = len(prompt) + WINDOW * len(strengths)
+    ) -> None:  # fmt: skip
+        self._text, self._end_of_text = model.decode, model.reader.end_of_text
+        self._shift, self._strengths, self._rng = shift, strengths, rng
+        self.tokens = list(prompt)
         self._tries = self._tries_left = tries
         self._start = len(prompt)  # of the sentence being written
         self.sentences: list[str] = []
@@ -35,14 +31,11 @@ class StoryWriter:
         self.steps, self.exhausted, self.done = 0, False, False
 
     @property
-    def strength(self) -> float:
-        return self._strengths[len(self.sentences)]
+    def steering(self) -> tuple[Tensor | None, float]:
+        return self._shift, self._strengths[len(self.sentences)]
 
     def next_seed(self) -> int:
         return self._rng.getrandbits(63)
-
-    def _text(self, tokens: list[int]) -> str:
-        return self._tokenizer.decode(tokens, skip_special_tokens=False)
 
     def push(self, token: int) -> None:
         self.steps += 1
@@ -72,12 +65,24 @@ class StoryWriter:
         self.done = len(self.sentences) == len(self._strengths)
 
 
-def story_writer(
-    model: GPT2, tokenizer: Tokenizer, left: list[int], right: list[int], options: Options, guided: bool
-) -> StoryWriter:
-    """Its random stream is the story's own, so batches and earlier calls change nothing."""
-    period = tokenizer.encode(".", add_special_tokens=False).ids
-    toward = list(dict.fromkeys(right + period)) if guided and any(options.strengths) else []
-    tries = options.tries if options.temperature else 1  # a greedy retry would repeat itself
-    rng = random.Random(repr((options.seed, left, right)))
-    return StoryWriter(tokenizer, model.size.end_of_text, left, toward, options.strengths, tries, rng)
+def toward(model: LanguageModel, right: list[int]) -> list[int]:
+    """The paper adds a period to the right sentence's tokens."""
+    return list(dict.fromkeys(right + model.encode_next(".")))
+
+
+def write_stories(
+    model: LanguageModel, stories: Sequence[tuple[list[int], list[int]]], options: Options, guided: bool
+) -> list[StoryWriter]:
+    """From each story's left and right tokens. Its random stream is its own, so batches change nothing."""
+    strengths = options.strengths()
+    shifts: Sequence[Tensor | None] = [None] * len(stories)
+    if guided and any(strengths):
+        shifts = shifts_toward(model.directions, [toward(model, right) for _, right in stories])
+    tries = options.tries if options.heat() else 1  # a greedy retry would repeat itself
+    writers = [
+        StoryWriter(model, left, shift, strengths, tries, random.Random(repr((options.seed, left, right))))
+        for (left, right), shift in zip(stories, shifts, strict=True)
+    ]
+    model.reader.begin()
+    write(model, writers, options.heat(), options.top_p)
+    return writers

@@ -7,11 +7,14 @@ from typing import NamedTuple
 from inweave.decoders import literals, review
 from inweave.decoders.editing import Decoded
 from inweave.decoders.trace import Edits, edits_of
+from inweave.formats.document import Filling
 from inweave.models.checkpoint import TranslationModel
 from inweave.models.inputs import Example
 from inweave.models.vocabulary import PLACEHOLDER
 from inweave.retrieval.hints import NEAREST
 from inweave.retrieval.memory import Match
+
+KINDS = ("blank", "exact", "copied", "edited", "machine")  # where a result comes from, the surest first
 
 
 class Neighbor(NamedTuple):
@@ -31,6 +34,7 @@ class Translation:
     tokens: int = 0  # that the model ended with
     passes: int = 0  # of the decoder
     alternatives: list[str] = field(default_factory=list)  # the edits of the other neighbors, best first
+    kind: str = "edited"  # one of KINDS
 
 
 class Attempt(NamedTuple):
@@ -63,4 +67,17 @@ def finished(model: TranslationModel, attempt: Attempt, decoded: Decoded, repair
         flags.append("low confidence")
     trace = [edits_of(round, vocabulary) for round in decoded.rounds]
     neighbor, size = Neighbor(*nearest[0]) if nearest else None, len(decoded.tokens) - 2
-    return promise, Translation(text, written, neighbor, decoded.iterations, flags, trace, size, decoded.passes)
+    kind = "edited" if nearest or draft else "machine"
+    result = Translation(text, written, neighbor, decoded.iterations, flags, trace, size, decoded.passes, kind=kind)
+    return promise, result
+
+
+def filling(result: Translation) -> Filling:
+    """A result as a document takes it. Only an exact match with the source's literals needs no review."""
+    flags = result.flags if result.kind != "exact" else literals.mismatches(result.source, result.text)
+    note = {"exact": "exact match", "machine": "machine translation"}.get(result.kind, result.kind)
+    if result.neighbor and result.kind != "exact":
+        note += f"; {result.neighbor.similarity:.0%} match: {result.neighbor.source}"
+    return Filling(
+        result.text, note + f"; flags: {', '.join(flags)}" * bool(flags), result.kind != "exact" or bool(flags)
+    )

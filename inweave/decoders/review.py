@@ -7,9 +7,11 @@ import regex
 from inweave.decoders.editing import Decoded
 from inweave.decoders.literals import mismatches
 from inweave.models.spelling import Spelling, spelled
-from inweave.retrieval.memory import Match
+from inweave.retrieval.memory import Match, Memory
 
 DISTANT = 0.4  # similarity below which a match says little about the sentence
+CLOSE = 0.4  # similarity from which `auto` edits
+FOREIGN = 0.1  # the share of words unknown to an editor from which a memory is on another subject
 DOUBTFUL = 0.15  # on dev, otherwise unflagged results average chrF 57 above this doubt, and 86 below
 _REPEAT = regex.compile(r"(?i)\b(\p{L}{2,}(?: \p{L}+){0,3})[ -]\1\b")
 
@@ -31,6 +33,15 @@ def flags_for(source: str, text: str, stored: Sequence[str], spelling: Spelling 
 
 def distance(nearest: Sequence[Match]) -> list[str]:
     return ["no match"] if not nearest else ["distant match"] * (nearest[0].score < DISTANT)
+
+
+def unfamiliarity(memory: Memory, spelling: Spelling) -> float:
+    words = [word for _, target in memory.sample(200) for word in spelled(target[:1000])]
+    return sum(not spelling.accepts(word, ()) for word in words) / max(len(words), 1)
+
+
+def familiar(memory: Memory, spelling: Spelling) -> bool:
+    return unfamiliarity(memory, spelling) < FOREIGN
 
 
 def doubt(decoded: Decoded) -> float:

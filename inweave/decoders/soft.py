@@ -6,19 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from inweave.models.gpt2 import GPT2
+from inweave.models.causal import CausalLM
 
 
-def soft(model: GPT2, logits: Tensor, temperature: float) -> Tensor:
+def soft(model: CausalLM, logits: Tensor, temperature: float) -> Tensor:
     """The mean embedding under softmax(logits / temperature)."""
     return (logits / temperature).softmax(-1).to(model.tokens.dtype) @ model.tokens
 
 
-def vectors(model: GPT2, tokens: list[int], batch: int = 1) -> Tensor:
+def vectors(model: CausalLM, tokens: list[int], batch: int = 1) -> Tensor:
     return model.tokens[torch.tensor(tokens, dtype=torch.long, device=model.tokens.device)].expand(batch, -1, -1)
 
 
-def future_loss(model: GPT2, before: Tensor, future: list[int]) -> Tensor:
+def future_loss(model: CausalLM, before: Tensor, future: list[int]) -> Tensor:
     """The mean cross-entropy of the future's tokens after each row of vectors: [batch]."""
     hidden = model.extend(torch.cat([before, vectors(model, future[:-1], len(before))], 1), 0)
     logits = model.head(hidden[:, -len(future) :]).float()
@@ -28,7 +28,11 @@ def future_loss(model: GPT2, before: Tensor, future: list[int]) -> Tensor:
 
 @torch.no_grad()
 def unroll(
-    model: GPT2, context: Tensor, steps: int, revise: Callable[[int, Tensor], Tensor], feed: Callable[[Tensor], Tensor]
+    model: CausalLM,
+    context: Tensor,
+    steps: int,
+    revise: Callable[[int, Tensor], Tensor],
+    feed: Callable[[Tensor], Tensor],
 ) -> Tensor:
     """Rows [batch, steps, ...] after the context's vectors, with a key-value cache.
 

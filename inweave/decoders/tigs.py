@@ -6,8 +6,7 @@ from torch import Tensor
 
 from inweave.decoders.baseline import Baseline, Outcome, Tick
 from inweave.decoders.options import Options
-from inweave.decoders.r2t import WINDOW, story_writer
-from inweave.decoders.sampler import Sampler
+from inweave.decoders.r2t import WINDOW, write_stories
 from inweave.decoders.soft import vectors
 
 SWEEPS, QUIET_SWEEPS = 10, 2  # at most; unchanged ones that end the search
@@ -25,8 +24,7 @@ class Tigs(Baseline):
 
     def blanks(self, left: list[int], right: list[int], options: Options) -> list[int]:
         """As many tokens as a left-only sentence has, by beam search."""
-        writer = story_writer(self.model, self.tokenizer, left, right, options, guided=False)
-        Sampler(self.model, guided=False).run([writer], options.temperature, options.top_p)
+        (writer,) = write_stories(self.language, [(left, right)], options, guided=False)
         beams, scores = torch.tensor([left], device=self.model.tokens.device), self.model.tokens.new_zeros(1, 1)
         for _ in range(max(len(writer.written), 1)):
             gains = self.model.head(self.model.extend(self.model.tokens[beams], 0)[:, -1]).float().log_softmax(1)

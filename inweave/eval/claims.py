@@ -10,14 +10,6 @@ BASE, TRAINED = "translate base size", "translate trained"
 SEARCH = "search 475000 pairs"
 # Like for like, both sides run plain PyTorch in float32, as the papers' did. Tuned, both have the defaults.
 SETTINGS = {"like for like": " reference", "tuned": ""}
-PEERS = [
-    (TOKENS, "transformers", "r2t"),
-    (TOKENS, "transformers", "r2t float32"),
-    ("oracle", "rapidfuzz loop", "kernel"),
-    ("search the memory", "bm25s", "tfidf"),
-    (SEARCH, "bm25s", "tfidf"),
-    ("train", "fairseq", "levenshtein"),
-]
 
 
 class Row(NamedTuple):
@@ -80,8 +72,8 @@ def claims(run: Run) -> list[Row]:
     def quick(search: Timing) -> tuple[str, bool]:
         return search.seconds.scaled(1000).text(" ms"), search.seconds.value <= 0.15e-3
 
-    for setting, suffix in SETTINGS.items():
-        add("R2T costs the same as left-only", setting, "1×", TOKENS, [f"r2t{suffix}"], same_cost)
+    for setting, name in zip(SETTINGS, ("r2t reference", "left-only"), strict=True):
+        add("R2T costs the same as left-only", setting, "1×", TOKENS, [name], same_cost)
     for baseline, paper in (("delorean", "180×"), ("cold", "1,140×")):
         for setting, suffix in SETTINGS.items():
             add(
@@ -120,8 +112,12 @@ def claims(run: Run) -> list[Row]:
 def peers(run: Run) -> list[tuple[str, str, str, str]]:
     """The work, the two sides, how many times as long the peer takes, and the method."""
     rows = []
-    for group, peer, ours in PEERS:
-        if (group, peer) in run.timings and (group, ours) in run.timings:
-            slow, fast = run.timings[group, peer], run.timings[group, ours]
-            rows.append((group, f"{peer} / {ours}", (slow.seconds / fast.seconds).text("×"), method_of(slow, fast)))
+    for (group, name), slow in run.timings.items():
+        if (fast := run.timings.get((group, str(slow.about.get("versus"))))) is None:
+            continue
+        sides = f"{name} / {fast.name}"
+        rows.append((group, sides, (slow.seconds / fast.seconds).text("×"), method_of(slow, fast)))
+        if slow.about.get("peak_bytes") and fast.about.get("peak_bytes"):
+            ratio = f"{slow.about['peak_bytes'] / fast.about['peak_bytes']:.3g}×"
+            rows.append((f"peak memory of {group}", sides, ratio, method_of(slow, fast)))
     return rows

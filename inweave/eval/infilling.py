@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from inweave.decoders.overlap import overlap, repetition
 from inweave.errors import InweaveError
 from inweave.eval import scorers
-from inweave.eval.overlap import overlap, repetition
 from inweave.formats.stories import Story, one_line
 from inweave.models.placement import choose_device, mixed_type
 

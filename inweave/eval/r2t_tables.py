@@ -8,9 +8,11 @@ from statistics import fmean
 from typing import Any
 
 from inweave.decoders.infiller import Infiller
+from inweave.decoders.ranked import Ranked, Recipe
 from inweave.errors import check_range
 from inweave.eval.infilling import Record, score_systems
 from inweave.eval.jobs import Job, Runner, fingerprint
+from inweave.eval.judge import judged
 from inweave.formats.stories import Story
 from inweave.models.processes import rank_and_world
 
@@ -29,6 +31,21 @@ def sweep(sentences: int) -> Systems:
     return {f"λ = {a},{b}": {"method": "r2t", "sentences": sentences, "strength": (a, b)} for a, b in grid}
 
 
+def ablations(sentences: int) -> Systems:
+    """The ranked method, and the same with each of its changes undone."""
+    undone: dict[str, dict[str, Any]] = {
+        "ranked": {},
+        "without centering": {"centered": False},
+        "without keywords": {"keywords": False},
+        "without the ending in the prompt": {"ending": False},
+        "without examples": {"examples": False},
+        "without bans, at temperature 1": {"bans": False, "temperature": 1.0},
+        "with one candidate": {"samples": 1},
+        "ranked by the right text alone": {"fluency": 0.0, "agreement": 0.0, "copying": 0.0, "finalists": 12},
+    }
+    return {name: {"method": "ranked", "sentences": sentences, "recipe": recipe} for name, recipe in undone.items()}
+
+
 def best(records: Mapping[str, Record], max_overlap: float = 10.0) -> str | None:
     """The setting with the highest ROUGE-L among those that copy little: every metric rewards copying."""
     fair = {name: r["rouge_l"] for name, r in records.items() if r["rouge_l"] is not None and r["op"] <= max_overlap}
@@ -43,6 +60,7 @@ class Experiment:
     batch_size: int = 32
     reverse_model: str | None = None
     report: Callable[[str], None] = lambda message: None
+    judge: str | None = None  # a language model that reads the results
 
     def __post_init__(self) -> None:
         self._load = functools.lru_cache(1)(self._infiller)
@@ -53,6 +71,8 @@ class Experiment:
     def _fill(self, system: dict[str, Any], ends: Sequence[tuple[str, str]]) -> list[Any]:
         options = dict(system)
         infiller, start = self._load(options.pop("method")), time.perf_counter()
+        if recipe := options.pop("recipe", None):
+            infiller = Infiller(infiller.model, ranked=Ranked(infiller.model, recipe=Recipe(**recipe)))
         texts = [result.text for result in infiller.infill_many(ends, self.batch_size, **options)]
         return [[text, (time.perf_counter() - start) / len(texts)] for text in texts]
 
@@ -63,7 +83,7 @@ class Experiment:
         jobs = {}
         for name, system in systems.items():
             for seed in seeds:
-                seeded, quick = {**system, "seed": seed}, system["method"] in ("r2t", "left-only")
+                seeded, quick = {**system, "seed": seed}, system["method"] in ("ranked", "r2t", "left-only")
                 jobs[name, seed] = Job(
                     [about, seeded], functools.partial(self._fill, seeded), ends, 256 if quick else 1
                 )
@@ -73,6 +93,9 @@ class Experiment:
             return None
         texts = {name: [[text for text, _ in results[name, seed]] for seed in seeds] for name in systems}
         records = score_systems(stories, texts, str(self.runner.device), self.precision, self.report)
+        for name, verdict in judged(self.judge, stories, texts, str(self.runner.device)).items() if self.judge else ():
+            records[name] |= verdict
         for name in systems:
+            records[name]["words"] = fmean(len(text.split()) for run in texts[name] for text in run)
             records[name]["ms_per_story"] = 1000 * fmean(taken for seed in seeds for _, taken in results[name, seed])
         return records

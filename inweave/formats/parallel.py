@@ -1,4 +1,4 @@
-"""Sentence pairs from tables and from line-aligned files."""
+"""Sentence pairs from tables, line-aligned files, TMX, XLIFF and gettext catalogs."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,16 +6,63 @@ from pathlib import Path
 
 from inweave.errors import InweaveError
 from inweave.formats import languages
-from inweave.formats.table import Row, find_header, read_table
+from inweave.formats.document import check_pair, open_document
+from inweave.formats.languages import Stated
+from inweave.formats.table import HEADER_SEARCH, Row, find_header, read_table
 from inweave.formats.text import check_plain, name_of, read_lines, read_text
 
 Pair = tuple[str, str]
 
 MAX_CHARACTERS = 100_000
+_FORMATS = "TMX, XLIFF, PO, MO, TSV, CSV or line-aligned files"
 
 
 def read_pairs(paths: Sequence[Path], src: str, tgt: str) -> list[Pair]:
     return [(source, target) for _, (source, target) in read_units(paths, src, tgt)]
+
+
+def languages_of(paths: Sequence[Path], src: str | None, tgt: str | None, default: Pair = ("en", "de")) -> Pair:
+    """The languages given, or else those that the files state, or else the default's."""
+    for path in paths:
+        if src and tgt:
+            break
+        own = _stated(path, paths)
+        known = [code for code in own.others if not tgt or languages.closeness(tgt, code) < 2]
+        usual = [code for code in known if languages.closeness(default[0], code)]
+        src = src or own.src or next(iter(usual or (known if len(own.others) > 1 else ())), None)
+        others = [code for code in own.others if not src or code != src]
+        others = [code for code in others if not src or not languages.closeness(src, code)] or others
+        if not tgt and len({languages.primary(code) for code in others}) > 1:
+            raise InweaveError(
+                f"{name_of(path)} has {', '.join(sorted(others))}: choose the target language with --tgt"
+            )
+        tgt = tgt or (others[0] if len(others) == 1 else languages.primary(others[0]) if others else None)
+    return languages.check_code(src or default[0]), languages.check_code(tgt or default[1])
+
+
+def _stated(path: Path, paths: Sequence[Path]) -> Stated:
+    suffix = path.suffix.lower()
+    if suffix == ".tmx":
+        from inweave.formats import tmx
+
+        return tmx.stated(path)
+    if (document := open_document(path)) is not None:
+        return document.stated
+    twins = [other.suffix[1:].lower() for other in paths if other.with_suffix("") == path.with_suffix("")]
+    if all(map(languages.is_code, twins)):
+        return Stated(None, tuple(dict.fromkeys(twins)) if len(twins) > 1 else ())
+    if not path.is_file():  # a pipe can be read only once
+        return Stated()
+    check_plain(path, _FORMATS)
+    rows = read_table(read_text(path)[: 1 << 14].rpartition("\n")[0], name_of(path), strict=False)
+    for index, row in enumerate(rows[:HEADER_SEARCH]):
+        headings = [cell.lower() for cell in row.cells if 1 < len(cell) < 12 and cell.lower() != "id"]
+        codes = dict.fromkeys(filter(None, map(languages.heading_code, headings if len(headings) > 1 else ())))
+        if len(codes) > 1 and not _is_data(rows, index):
+            return Stated(None, tuple(codes))
+        if sum(map(bool, row.cells)) > 1:
+            break
+    return Stated()
 
 
 def read_test_set(path: Path, src: str, tgt: str) -> tuple[list[int], list[Pair]]:
@@ -33,14 +80,21 @@ def read_units(paths: Sequence[Path], src: str, tgt: str) -> list[Row]:
     """Every source and target of the files, in order; one with an empty side is kept, for the caller to count.
 
     A file whose suffix is one of the two languages is read line by line beside its twin with the
-    other suffix. Any other file is a table.
+    other suffix. A file of no known format is a table.
     """
     found: list[Row] = []
     suffixes = [f".{code.lower()}" for code in (src, tgt)]
     aligned: set[Path] = set()
     for path in paths:
-        check_plain(path, "TSV, CSV or line-aligned files")
-        if path.suffix.lower() not in suffixes:
+        if path.suffix.lower() == ".tmx":
+            from inweave.formats import tmx
+
+            units = tmx.read(path, src, tgt)
+        elif (document := open_document(path)) is not None:
+            check_pair(path, document.stated, src, tgt)
+            units = document.pairs(src, tgt)
+        elif path.suffix.lower() not in suffixes:
+            check_plain(path, _FORMATS)
             units = _from_table(path, src.lower(), tgt.lower())
         elif path.with_suffix("") not in aligned:
             aligned.add(path.with_suffix(""))

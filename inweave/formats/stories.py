@@ -13,6 +13,9 @@ _ENDS = [("left", "right"), ("obs1", "obs2"), ("sentence1", "sentence5"), ("inpu
 _EXPECTED = "left and right, obs1 and obs2, or the columns of ROCStories or Story Cloze"
 
 
+Exemplar = tuple[str, str, str]  # left, middle and right
+
+
 class Story(NamedTuple):
     left: str
     right: str
@@ -20,8 +23,20 @@ class Story(NamedTuple):
     line: int
 
 
-def read_stories(path: Path) -> list[Story]:
-    name, text = name_of(path), read_text(path)
+def read_exemplars(path: Path) -> list[Exemplar]:
+    """Each story with its first reference."""
+    stories = read_stories(path)
+    for story in stories:
+        if not (story.references and all(text.strip() for text in (*story[:2], story.references[0]))):
+            raise InweaveError(
+                f"{name_of(path)}, line {story.line}: an example needs a left, a middle and a right text"
+            )
+    return [(story.left, story.references[0], story.right) for story in stories]
+
+
+def read_stories(path: Path, text: str | None = None) -> list[Story]:
+    """`text` is the file's, if it has been read already."""
+    name, text = name_of(path), read_text(path) if text is None else text
     if not text.strip():
         raise InweaveError(f"{name}: no stories found")
     if text.lstrip()[0] in "{[" or path.suffix.lower() in (".jsonl", ".json"):

@@ -51,17 +51,18 @@ def _rows(text: str, separator: str, name: str, strict: bool) -> Iterator[Row]:
             raise InweaveError(f"{name}, line {last + 1}: a quoted cell is broken ({error})") from None
 
 
-def read_table(text: str, name: str) -> list[Row]:
+def read_table(text: str, name: str, strict: bool = True) -> list[Row]:
     """The rows that hold anything, split at the separator that gives the most rows of one width."""
     if declared := re.match(r"sep=(.)\n", text):  # Excel's hint
-        return list(_rows("\n" + text[declared.end() :], declared[1], name, strict=True))
+        return list(_rows("\n" + text[declared.end() :], declared[1], name, strict))
 
-    def agreement(separator: str) -> int:
+    def agreement(separator: str) -> tuple[int, int]:
         sample = islice(_rows(text[: 1 << 18], separator, name, strict=False), 200)
-        return max(Counter(len(row.cells) for row in sample if len(row.cells) > 1).values(), default=0)
+        widths = Counter(len(row.cells) for row in sample)
+        return max((count for width, count in widths.items() if width > 1), default=0), -widths[1]
 
     tabbed = name.lower().endswith(".tsv") and "\t" in text
-    return list(_rows(text, "\t" if tabbed else max(_SEPARATORS, key=agreement), name, strict=True))
+    return list(_rows(text, "\t" if tabbed else max(_SEPARATORS, key=agreement), name, strict))
 
 
 def find_header(rows: list[Row], recognize: Callable[[list[str]], T | None]) -> tuple[int, T] | None:

@@ -1,8 +1,8 @@
-"""Attention over a prefix of the keys, and the key-value cache.
+"""Attention over a prefix of the keys, rotary positions, and the key-value cache.
 
 A query tensor holds the queries in its first `width` columns. A context tensor holds keys, then
-values, in its last 2 * `width` columns. So a fused query-key-value projection, a cache and an
-encoder's projected output all serve without a copy.
+values, in its last columns. So a fused query-key-value projection, a cache and an encoder's
+projected output all serve without a copy.
 """
 
 import torch
@@ -11,33 +11,66 @@ from torch import Tensor
 
 from inweave.kernels.backend import operation
 
+_GATHERED = 16  # rows whose paths the reference copies out at once
+
 
 @operation(differentiable=True)
 def attention(
-    query: Tensor, context: Tensor, visible: Tensor, heads: int, width: int, rows: Tensor | None = None
-) -> Tensor:
+    query: Tensor, context: Tensor, visible: Tensor, heads: int, width: int, rows: Tensor | None = None,
+    paths: Tensor | None = None, group: int = 1, bias: Tensor | None = None,
+) -> Tensor:  # fmt: skip
     """Scaled dot-product attention: [batch, queries, width].
 
     Query i of row b sees the first visible[b, i] >= 1 keys of context[b]; `visible` is int64
     [batch, queries], or [batch, 1] for all alike. That one rule gives padding, causal and
     block-causal masks. Keys past every query's prefix must be finite but are otherwise ignored.
+
     With `rows`, row b reads context[rows[b]], so that hypotheses share or skip contexts uncopied.
+    With `paths` too, its key j is context[0, paths[rows[b], j]], so that they share prefixes.
+    Each `group` of heads has one key and value. `bias` [heads, 2 * reach + 1] is added to the scores
+    by a key's distance from the query, clamped to the reach. A query with its own `visible` is at
+    its last visible key; otherwise query i is at i.
     """
+    if paths is not None and rows is not None:
+        parts = zip(query.split(_GATHERED), visible.split(_GATHERED), rows.split(_GATHERED), strict=True)
+        plain = attention.__wrapped__  # type: ignore[attr-defined]
+        return torch.cat(
+            [plain(q, context[0, paths[r]], v, heads, width, None, None, group, bias) for q, v, r in parts]
+        )
     context = context if rows is None else context[rows]
     q = query[..., :width].unflatten(-1, (heads, -1)).transpose(1, 2)
-    k, v = context[..., -2 * width :].unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)
-    mask = torch.arange(context.shape[1], device=query.device) < visible[:, None, :, None]
-    if q.requires_grad and not q.is_cuda:  # on sentences, the fused CPU backward is several times slower
+    keys = context[..., -2 * width // group :].unflatten(-1, (2, heads // group, -1)).permute(2, 0, 3, 1, 4)
+    k, v = keys if group == 1 else keys.repeat_interleave(group, 2)
+    places = torch.arange(context.shape[1], device=query.device)
+    mask = places < visible[:, None, :, None]
+    if bias is not None:
+        reach, own = bias.shape[1] // 2, visible.shape[1] == query.shape[1]
+        at = visible - 1 if own else torch.arange(query.shape[1], device=query.device)[None]
+        added = bias[:, (places - at[..., None]).clamp(-reach, reach) + reach].transpose(0, 1)
+        mask = torch.where(mask, added, -torch.inf)
+    elif q.requires_grad and not q.is_cuda:  # on sentences, the fused CPU backward is several times slower
         scores = q @ k.mT * q.shape[-1] ** -0.5 + torch.where(mask, 0.0, -torch.inf).to(q.dtype)
         return (scores.softmax(3) @ v).transpose(1, 2).flatten(2)
     return F.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
 
 
 @operation(differentiable=True)
+def rotate(projected: Tensor, visible: Tensor, turns: Tensor, heads: int) -> Tensor:
+    """Turn the first `heads` heads of projected[b, i] by the angles of position visible[b, i] - 1.
+
+    `turns` [positions, head size] has the cosines, then the sines. The kernels overwrite `projected`.
+    """
+    columns = heads * turns.shape[1]
+    cos, sin = turns[visible - 1][:, :, None].chunk(2, -1)
+    a, b = projected[..., :columns].unflatten(-1, (heads, -1)).chunk(2, -1)
+    return torch.cat([torch.cat([a * cos - b * sin, b * cos + a * sin], -1).flatten(2), projected[..., columns:]], -1)
+
+
+@operation(differentiable=True)
 def cache_write(cache: Tensor, projected: Tensor, slots: Tensor, rows: Tensor | None = None) -> None:
     """Store the keys and values of projected[b, i] at cache[rows[b], slots[b, i]].
 
-    `cache` is a contiguous [batch, capacity, 2 * width]. The places are distinct and inside it.
+    `cache` is a contiguous [batch, capacity, keys and values]. The places are distinct and inside it.
     """
     rows = torch.arange(len(slots), device=cache.device) if rows is None else rows
     cache[rows[:, None], slots] = projected[..., -cache.shape[2] :]

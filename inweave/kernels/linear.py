@@ -9,12 +9,18 @@ from torch import Tensor
 from inweave.kernels.backend import operation
 from inweave.kernels.int8 import Int8Weight
 
-ACTIVATIONS = {None: lambda x: x, "relu": F.relu, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh")}
+ACTIVATIONS = {
+    None: lambda x: x,
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
+    "silu": F.silu,
+}
 
 
 class Norm(NamedTuple):
     weight: Tensor
-    bias: Tensor
+    bias: Tensor | None  # None for RMS norm, which does not subtract the mean
     eps: float
 
 
@@ -29,6 +35,8 @@ def check_linear(x: Tensor, weight: Tensor | Int8Weight, residual: Tensor | None
 @operation(differentiable=True)
 def layer_norm(x: Tensor, norm: Norm) -> Tensor:
     """Normalize the last dimension of `x`."""
+    if norm.bias is None:
+        return F.rms_norm(x, x.shape[-1:], norm.weight, norm.eps)
     return F.layer_norm(x, x.shape[-1:], norm.weight, norm.bias, norm.eps)
 
 
@@ -50,6 +58,14 @@ def linear(
 
 
 @operation(differentiable=True)
-def embed(tokens: Tensor, table: Tensor, positions: Tensor, position_table: Tensor, scale: float) -> Tensor:
+def gate(x: Tensor, activation: str) -> Tensor:
+    """The activation of the first half of the last dimension, times the second half."""
+    gates, values = x.chunk(2, -1)
+    return ACTIVATIONS[activation](gates) * values
+
+
+@operation(differentiable=True)
+def embed(tokens: Tensor, table: Tensor, positions: Tensor, position_table: Tensor | None, scale: float) -> Tensor:
     """scale * table[tokens] + position_table[positions], for int64 [batch, length] indices."""
-    return F.embedding(tokens, table) * scale + F.embedding(positions, position_table)
+    x = F.embedding(tokens, table) * scale
+    return x if position_table is None else x + F.embedding(positions, position_table)

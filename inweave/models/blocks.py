@@ -12,10 +12,12 @@ from torch import Tensor, nn
 
 from inweave import kernels
 from inweave.kernels.int8 import Int8Weight
-from inweave.kernels.replay import Replayer
+from inweave.kernels.replay import Replayer, next_layer
 
 
 class LayerNorm(nn.LayerNorm):
+    """With no bias it is RMS norm."""
+
     @property
     def fused(self) -> kernels.Norm:
         return kernels.Norm(self.weight, self.bias, self.eps)
@@ -56,6 +58,22 @@ class Shape:
     pre_norm: bool = True
     eps: float = 1e-5
     dropout: float = 0.0
+    rms: bool = False  # RMS norm in place of layer norm
+    gated: bool = False  # the feed-forward layer has a gate
+    group: int = 1  # heads that share one key and value
+    head_size: int | None = None  # if it is not width / heads
+
+    @property
+    def queries(self) -> int:
+        """The columns of all heads' queries."""
+        return self.heads * self.head_size if self.head_size else self.width
+
+    @property
+    def keys(self) -> int:
+        return self.queries // self.group
+
+    def norm(self) -> LayerNorm:
+        return LayerNorm(self.width, self.eps, bias=not self.rms)
 
 
 class Sublayer(nn.Module):
@@ -64,7 +82,7 @@ class Sublayer(nn.Module):
     def __init__(self, shape: Shape, projected: int, mixed: int) -> None:
         super().__init__()
         self.shape = shape
-        self.norm = LayerNorm(shape.width, shape.eps)
+        self.norm = shape.norm()
         self.into = Linear(shape.width, projected)
         self.out = Linear(mixed, shape.width)
 
@@ -81,34 +99,42 @@ class Sublayer(nn.Module):
 
 class SelfAttention(Sublayer):
     def __init__(self, shape: Shape) -> None:
-        super().__init__(shape, 3 * shape.width, shape.width)
+        super().__init__(shape, shape.queries + 2 * shape.keys, shape.queries)
 
     def forward(
-        self, x: Tensor, visible: Tensor, cache: Tensor | None, slots: Tensor | None, rows: Tensor | None
+        self, x: Tensor, visible: Tensor, cache: "Cache | None", turns: Tensor | None, distances: Tensor | None
     ) -> Tensor:
-        context = projected = self.enter(x)
-        if cache is not None and slots is not None:
-            kernels.cache_write(cache, projected, slots, rows)
-            context = cache
-        return self.leave(kernels.attention(projected, context, visible, self.shape.heads, self.shape.width, rows), x)
+        shape, projected = self.shape, self.enter(x)
+        if turns is not None:
+            projected = kernels.rotate(projected, visible, turns, shape.heads + shape.heads // shape.group)
+        context, slots, rows, paths = cache or (projected, None, None, None)
+        if slots is not None and paths is None:
+            kernels.cache_write(context, projected, slots, rows)
+        elif slots is not None:
+            kernels.cache_write(context, projected.flatten(0, 1)[None], slots.view(1, -1))
+        y = kernels.attention(
+            projected, context, visible, shape.heads, shape.queries, rows, paths, shape.group, distances
+        )
+        return self.leave(y, x)
 
 
 class CrossAttention(Sublayer):
     def __init__(self, shape: Shape) -> None:
-        super().__init__(shape, shape.width, shape.width)
-        self.context = Linear(shape.width, 2 * shape.width)
+        super().__init__(shape, shape.queries, shape.queries)
+        self.context = Linear(shape.width, 2 * shape.queries)
 
     def forward(self, x: Tensor, context: Tensor, visible: Tensor, rows: Tensor | None) -> Tensor:
-        y = kernels.attention(self.enter(x), context, visible, self.shape.heads, self.shape.width, rows)
+        y = kernels.attention(self.enter(x), context, visible, self.shape.heads, self.shape.queries, rows)
         return self.leave(y, x)
 
 
 class FeedForward(Sublayer):
     def __init__(self, shape: Shape) -> None:
-        super().__init__(shape, shape.hidden, shape.hidden)
+        super().__init__(shape, shape.hidden * (1 + shape.gated), shape.hidden)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.leave(self.enter(x, self.shape.activation), x)
+        activation = self.shape.activation
+        return self.leave(kernels.gate(self.enter(x), activation) if self.shape.gated else self.enter(x, activation), x)
 
 
 class Layer(nn.Module):
@@ -136,43 +162,54 @@ class Cache(NamedTuple):
     entries: Tensor  # from Stack.cache
     slots: Tensor  # [batch, length]
     rows: Tensor | None = None  # the cache row of each row of the batch, if not the one in its place
+    paths: Tensor | None = None  # if given, `entries` is a single row, and `rows` are rows of this table of its slots
 
 
 class Stack(nn.Module):
     """An encoder, a decoder or a causal LM's body: they differ in `visible` and in cross-attention."""
 
     BUCKET = 32  # lengths are rounded up to this, so that shapes recur
-    REPLAYED = 1 << 17  # activations times layers up to which a pass on the CPU is worth recording
+    REPLAYED = 1 << 16  # activations up to which a pass is worth recording
+
+    turns: Tensor | None  # rotary positions
+    distances: Tensor | None  # a bias on self-attention by distance
 
     def __init__(self, shape: Shape, depth: int, cross: bool = False) -> None:
         super().__init__()
         self.shape = shape
         self.layers: Any = nn.ModuleList(Layer(shape, cross) for _ in range(depth))
-        self.norm = LayerNorm(shape.width, shape.eps) if shape.pre_norm else None
+        self.norm = shape.norm() if shape.pre_norm else None
+        self.register_buffer("turns", None)
+        self.register_buffer("distances", None)
         self._replayer = Replayer()
         self._storage = torch.empty(0)
 
+    def room(self, batch: int, capacity: int, like: Tensor) -> Tensor:
+        """Zeros for keys and values, on `like`'s device and in its type."""
+        shape = len(self.layers), batch, capacity, 2 * self.shape.keys
+        with torch.inference_mode(False):
+            if like.is_cuda:
+                return like.new_zeros(shape)
+            # NumPy's zeros take no memory until they are written. A row that starts on a cache line reads faster.
+            block = np.zeros(math.prod(shape) + 16, np.float32)
+            return torch.from_numpy(block[-block.ctypes.data % 64 // 4 :][: len(block) - 16]).view(shape).to(like.dtype)
+
     def cache(self, batch: int, capacity: int, like: Tensor) -> Tensor:
-        """Room for keys and values, on `like`'s device and in its type. It overwrites the previous cache."""
+        """Room in the place of the previous cache, so that recorded passes can use it."""
         capacity = max(capacity + -capacity % self.BUCKET, 4 * self.BUCKET if batch == 1 else 0)
-        shape = len(self.layers), batch, capacity, 2 * self.shape.width
+        shape = len(self.layers), batch, capacity, 2 * self.shape.keys
         size, held = math.prod(shape), self._storage
         if len(held) < size or (held.device, held.dtype) != (like.device, like.dtype):
-            with torch.inference_mode(False):
-                if like.is_cuda:
-                    self._storage = torch.zeros(size, dtype=like.dtype, device=like.device)
-                else:  # NumPy's zeros take no memory until they are written
-                    self._storage = torch.from_numpy(np.zeros(size, np.float32)).to(like.dtype)
+            self._storage = self.room(batch, capacity, like).view(-1)
         return self._storage[:size].view(shape)
 
-    def _worth_recording(self, x: Tensor, allowance: int = 1) -> bool:
-        most = self.REPLAYED * allowance * (32 if x.is_cuda else 1)
-        return not torch.is_grad_enabled() and x.numel() * len(self.layers) <= most
+    def _worth_recording(self, x: Tensor, share: float = 1.0) -> bool:
+        return not torch.is_grad_enabled() and x.numel() <= self.REPLAYED * share
 
     def read(self, states: Tensor, lengths: Tensor) -> Context:
         """Project an encoder's output once, for all of this decoder's passes."""
         projected = [layer.cross.context(states) for layer in self.layers]
-        if not self._worth_recording(states, 2):
+        if not self._worth_recording(states, 4 / len(self.layers)):  # a replay copies them
             return Context(projected, lengths)
         return Context(F.pad(torch.stack(projected), (0, 0, 0, -states.shape[1] % self.BUCKET)), lengths)
 
@@ -185,11 +222,13 @@ class Stack(nn.Module):
         depth: int | None = None,
     ) -> Tensor:
         """Run x [batch, length, width] through the first `depth` layers and the final norm."""
-        entries, slots, rows = cache or (None, None, None)
+        entries, slots, rows, paths = cache or (None, None, None, None)
 
         def step(x: Tensor, visible: Tensor, slots: Tensor | None, rows: Tensor | None, *source: Any) -> Tensor:
             for index, layer in enumerate(islice(self.layers, depth)):
-                x = layer.attention(x, visible, None if entries is None else entries[index], slots, rows)
+                next_layer()
+                own = None if entries is None or slots is None else Cache(entries[index], slots, rows, paths)
+                x = layer.attention(x, visible, own, self.turns, self.distances)
                 if source:
                     x = layer.cross(x, source[0][index], *source[1:])
                 x = layer.feed_forward(x)
@@ -198,4 +237,6 @@ class Stack(nn.Module):
         inputs: Any = x, visible, slots, rows, *(context or ())
         if not self._worth_recording(x) or (context is not None and isinstance(context.projected, list)):
             return step(*inputs)
-        return self._replayer(step, inputs, entries, depth)
+        return self._replayer(
+            step, inputs, entries, (depth, None if paths is None else (paths.data_ptr(), paths.shape))
+        )

@@ -64,19 +64,24 @@ class Pretrained:
             raise InweaveError(f"cannot load the model {self.name}: it has no config.json")
         return config
 
-    def tensors(self) -> Iterator[tuple[str, Tensor]]:
+    def _weights(self) -> list[Path]:
         if single := self.find("model.safetensors"):
-            paths = [single]
-        elif index := self.json("model.safetensors.index.json"):
-            paths = [path for shard in sorted(set(index["weight_map"].values())) if (path := self.find(shard))]
-        elif pickled := self.find("pytorch_model.bin"):
-            yield from read_pickled(pickled).items()
-            return
-        else:
-            raise InweaveError(f"cannot load the model {self.name}: it has no model.safetensors")
-        for path in paths:
+            return [single]
+        if index := self.json("model.safetensors.index.json"):
+            return [path for shard in sorted(set(index["weight_map"].values())) if (path := self.find(shard))]
+        if pickled := self.find("pytorch_model.bin"):
+            return [pickled]
+        raise InweaveError(f"cannot load the model {self.name}: it has no model.safetensors")
+
+    def stamp(self) -> str:
+        """The model's name on the first line, then what changes whenever its weights or settings do."""
+        files = [(str(path.resolve()), path.stat().st_size, path.stat().st_ctime_ns) for path in self._weights()]
+        return f"{Path(self.name).resolve() if Path(self.name).is_dir() else self.name}\n{files}\n{self.config()}"
+
+    def tensors(self) -> Iterator[tuple[str, Tensor]]:
+        for path in self._weights():
             try:
-                yield from load_file(path).items()
+                yield from (read_pickled if path.suffix == ".bin" else load_file)(path).items()
             except SafetensorError as error:
                 raise InweaveError(f"{path}: damaged weights ({error})") from None
 
@@ -89,7 +94,11 @@ class Pretrained:
             tokenizer = Tokenizer.from_str(ByteLevelBPETokenizer(str(vocabulary), str(merges)).to_str())
         else:
             raise InweaveError(f"cannot load the model {self.name}: it has no tokenizer.json")
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        tokenizer.encode_special_tokens = True  # a user's "<|endoftext|>" is text
-        return tokenizer
+        return plain(tokenizer)
+
+
+def plain(tokenizer: Tokenizer) -> Tokenizer:
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    tokenizer.encode_special_tokens = True  # a user's "<|endoftext|>" is text
+    return tokenizer

@@ -6,9 +6,8 @@ from inweave.errors import InweaveError
 from inweave.formats.languages import primary
 from inweave.models import checkpoint, fairseq
 from inweave.models.checkpoint import TranslationModel
-from inweave.retrieval.memory import Memory
 
-BUNDLED = "bundled"
+BUNDLED, BUNDLED_LANGUAGES = "bundled", ("en", "de")
 _BUNDLED_FOLDER = Path(__file__).parent.parent / "bundled" / "en-de"
 
 
@@ -24,13 +23,14 @@ def load_model(name: str | Path) -> TranslationModel:
     raise InweaveError(f"cannot load the model {name}: no {checkpoint.FILE} or fairseq checkpoint is there")
 
 
-def check_languages(model: TranslationModel, memory: Memory) -> None:
-    if (
-        model.src
-        and model.tgt
-        and (primary(model.src), primary(model.tgt)) != (primary(memory.src), primary(memory.tgt))
-    ):
+def is_own(name: str | Path) -> bool:
+    """Whether `load_model` is the one to open it, and not transformers' layout or a name on the Hub."""
+    return Path(name).exists() and not Path(name, "config.json").exists()
+
+
+def check_languages(model: TranslationModel, src: str, tgt: str, what: str = "memory") -> None:
+    if model.src and model.tgt and (primary(model.src), primary(model.tgt)) != (primary(src), primary(tgt)):
         raise InweaveError(
-            f"the model translates {model.src} to {model.tgt}, but the memory is {memory.src} to {memory.tgt}: "
-            "make a model for it with `inweave train`"
+            f"the model translates {model.src} to {model.tgt}, but the {what} is {src} to {tgt}: "
+            "use --method guided, or make a model for it with `inweave train`"
         )

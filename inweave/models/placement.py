@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from inweave.errors import InweaveError
-from inweave.models.blocks import Linear
+from inweave.models.blocks import LayerNorm, Linear
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -72,3 +72,20 @@ class Placement:
             elif isinstance(module, Linear):
                 module.weight.data = module.weight.contiguous()
         return model
+
+
+@torch.no_grad()
+def ease_quantization(norm: LayerNorm | None, head: Linear) -> None:
+    """Center an output matrix, and move the gain and bias of the norm before it into it. The softmax stays the same.
+
+    GPT-2's gain makes a few activations hundreds of times the rest, which would cost 10% in perplexity.
+    """
+    matrix = head.weight.float()
+    matrix = matrix - matrix.mean(0)
+    if norm is not None:
+        if norm.bias is not None:
+            head.bias = nn.Parameter(matrix @ norm.bias.float() + (0 if head.bias is None else head.bias))
+            norm.bias.data = torch.zeros_like(norm.bias)
+        matrix.mul_(norm.weight)
+        norm.weight.data = torch.ones_like(norm.weight)
+    head.weight = nn.Parameter(matrix)

@@ -16,7 +16,7 @@ MAX_INSERTIONS = 255
 
 @dataclass(frozen=True)
 class Architecture:
-    """The fields after `max_length` differ from their defaults only in fairseq's checkpoints."""
+    """The fields after `max_length` differ from their defaults only in others' checkpoints."""
 
     encoder: Shape
     decoder: Shape
@@ -30,6 +30,7 @@ class Architecture:
     embedding_norms: tuple[bool, bool] = (False, False)
     exits: tuple[int, int, int] | None = None  # decoder depths for deleting, inserting and filling
     own_stacks: tuple[bool, bool] = (False, False)  # whether deleting and inserting have their own layers
+    relative: bool = False  # positions are a bias on attention, not an embedding
 
 
 def sinusoids(length: int, width: int) -> Tensor:
@@ -40,7 +41,7 @@ def sinusoids(length: int, width: int) -> Tensor:
 
 
 class Embedding(nn.Module):
-    positions: Tensor
+    positions: Tensor | None
 
     def __init__(self, architecture: Architecture, size: int, normed: bool) -> None:
         super().__init__()
@@ -48,7 +49,8 @@ class Embedding(nn.Module):
         self.weight = nn.Parameter(torch.empty(size, width))
         self.scale = math.sqrt(width) if architecture.scale_embeddings else 1.0
         self.norm = LayerNorm(width) if normed else None
-        self.register_buffer("positions", sinusoids(architecture.max_length, width), architecture.learned_positions)
+        table = None if architecture.relative else sinusoids(architecture.max_length, width)
+        self.register_buffer("positions", table, architecture.learned_positions)
 
     def forward(self, tokens: Tensor, positions: Tensor | None = None) -> Tensor:
         positions = places(tokens) if positions is None else positions

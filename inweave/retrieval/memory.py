@@ -11,7 +11,7 @@ from filelock import FileLock
 from inweave.errors import InweaveError, check_text
 from inweave.files import remove_partials
 from inweave.formats import languages
-from inweave.formats.parallel import MAX_CHARACTERS, Pair, read_pairs
+from inweave.formats.parallel import MAX_CHARACTERS, Pair, languages_of, read_pairs
 from inweave.retrieval import sentvec, store, words
 from inweave.retrieval.strings import Strings
 from inweave.retrieval.tfidf import TfidfIndex
@@ -71,17 +71,19 @@ class Memory:
         return cls(Strings.pack(sources), Strings.pack(targets), index, src, tgt, len(units) - len(kept))
 
     @classmethod
-    def from_files(cls, paths: Sequence[str | Path], src: str = "en", tgt: str = "de") -> "Memory":
-        """Index TSV, CSV or line-aligned files."""
-        src, tgt = languages.check_code(src), languages.check_code(tgt)
-        memory = cls.build(read_pairs([Path(path) for path in paths], src, tgt), src, tgt)
+    def from_files(cls, paths: Sequence[str | Path], src: str | None = None, tgt: str | None = None) -> "Memory":
+        """Index parallel files. A language not given is the one that they state, or else English to German."""
+        files = [Path(path) for path in paths]
+        src, tgt = languages_of(files, src, tgt)
+        memory = cls.build(read_pairs(files, src, tgt), src, tgt)
         if not memory:
-            raise InweaveError(f"{', '.join(map(str, paths))}: no sentence pairs found")
+            cause = f"; {memory.skipped} units have no approved translation from {src} to {tgt}" * bool(memory.skipped)
+            raise InweaveError(f"{', '.join(map(str, paths))}: no sentence pairs found{cause}")
         return memory
 
     @classmethod
-    def load(cls, path: str | Path, src: str = "en", tgt: str = "de") -> "Memory":
-        """Open a saved memory's folder, or index one parallel file in the languages given."""
+    def load(cls, path: str | Path, src: str | None = None, tgt: str | None = None) -> "Memory":
+        """Open a saved memory's folder, or index one parallel file as `from_files` does."""
         path = Path(path)
         if not path.exists():
             raise InweaveError(f"{path}: no such memory or file")
@@ -101,6 +103,12 @@ class Memory:
         with _lock(folder):
             remove_partials(folder / store.FILE)
             store.write(folder / store.FILE, groups, {"src": self.src, "tgt": self.tgt, "skipped": self.skipped})
+
+    def export(self, path: str | Path) -> None:
+        """Write the pairs as TMX 1.4."""
+        from inweave.formats import tmx
+
+        tmx.write(Path(path), self, self.src, self.tgt)
 
     def extended(self, pairs: Iterable[Pair]) -> "Memory":
         """A new memory with these pairs added."""
@@ -125,6 +133,10 @@ class Memory:
 
     def __iter__(self) -> Iterator[Pair]:
         return zip(self._sources, self._targets, strict=True)
+
+    def sample(self, size: int) -> list[Pair]:
+        """About so many pairs, evenly spaced."""
+        return [(self._sources[i], self._targets[i]) for i in range(0, len(self), max(len(self) // size, 1))]
 
     @cached_property
     def reversed(self) -> "Memory":

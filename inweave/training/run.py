@@ -182,5 +182,5 @@ def _continued(init: str | Path, memory: Memory) -> TranslationModel:
     model = load_model(init)
     if model.from_fairseq:
         raise InweaveError(f"{init}: training can continue only from a model that inweave trained")
-    check_languages(model, memory)
+    check_languages(model, memory.src, memory.tgt)
     return model

@@ -11,8 +11,9 @@ from inweave.decoders.k2t import Beam
 from inweave.decoders.keywords import keywords
 from inweave.decoders.soft import vectors
 from inweave.decoders.tigs import Tigs
-from inweave.models.gpt2 import GPT2
+from inweave.models.families import load_causal
 from inweave.models.hub import Pretrained
+from inweave.models.language import LanguageModel
 from inweave.models.placement import Placement
 
 LEFT, FUTURE, WORDS = [5, 80, 200], [30, 31, 90, 7], [31, 90]
@@ -20,7 +21,7 @@ LEFT, FUTURE, WORDS = [5, 80, 200], [30, 31, 90, 7], [31, 90]
 
 @pytest.fixture(scope="module")
 def ours(tiny_gpt2):
-    return GPT2.load(Pretrained(tiny_gpt2), Placement.choose("cpu", "float32"))
+    return load_causal(Pretrained(tiny_gpt2), Placement.choose("cpu", "float32"))
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +118,7 @@ def test_delorean_runs_in_full_with_its_ranker(tiny_gpt2, tmp_path):
 
 
 def test_tigs_gradient_and_word_choice(ours, theirs, tiny_gpt2):
-    (table, run), tigs = theirs, Tigs(ours, Pretrained(tiny_gpt2).tokenizer())
+    (table, run), tigs = theirs, Tigs(LanguageModel(ours, Pretrained(tiny_gpt2).tokenizer()))
     torch.manual_seed(0)
     tokens = torch.tensor([*LEFT, 11, 12, *FUTURE])
     free = (table[tokens] + torch.randn(len(tokens), table.shape[1]) / 5).requires_grad_()

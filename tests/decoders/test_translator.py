@@ -17,13 +17,15 @@ from inweave.models.loading import load_model
 from inweave.training.span_loss import insertion
 
 MODELS = Path(__file__).parents[2] / "bench/models"
+FRENCH = Memory.build([("a", "b")], "en", "fr")
 SYSTEMS = {
-    "improved": {},
+    "improved": {"method": "neighbor-edit"},
     "paper": {"editor": MODELS / "paper"},
     "levenshtein": {"editor": MODELS / "levenshtein"},
     "autoregressive": {"model": MODELS / "autoregressive"},
     "beam": {"model": MODELS / "autoregressive", "beam": 3},
-    "neighbors": {"neighbors": 3},
+    "neighbors": {"method": "neighbor-edit", "neighbors": 3},
+    "guided": {"method": "guided", "model": MODELS / "autoregressive"},
 }
 
 
@@ -39,7 +41,7 @@ def pairs(examples):
 
 @pytest.fixture(scope="module")
 def translator(memory):
-    return Translator.from_pretrained(memory=memory)
+    return Translator.from_pretrained(memory=memory, method="neighbor-edit")
 
 
 def test_editing_beats_copying(translator, memory, pairs):
@@ -98,6 +100,7 @@ def test_a_changed_number_reaches_the_output(data):
     assert len(right) > 80 and sum(right) >= 0.95 * len(right)
 
 
+@pytest.mark.parametrize("method", ["neighbor-edit", "guided"])
 @pytest.mark.parametrize(
     ("pair", "text", "wanted", "unwanted"),
     [
@@ -113,8 +116,8 @@ def test_a_changed_number_reaches_the_output(data):
         (("The file is open", "Die Datei ist offen"), "The ☃ file is open", "☃", "\ufffd"),
     ],
 )
-def test_literals_are_the_inputs(pair, text, wanted, unwanted):
-    written = Translator.from_pretrained(Memory.build([pair])).translate(text).text
+def test_literals_are_the_inputs(t5, method, pair, text, wanted, unwanted):
+    written = Translator.from_pretrained(Memory.build([pair]), method=method).translate(text).text
     assert wanted in written and unwanted not in written
 
 
@@ -129,7 +132,7 @@ def test_a_draft_is_what_gets_edited(translator):
 
 
 def test_with_no_hit_decoding_starts_from_nothing(translator):
-    result = Translator.from_pretrained(Memory.build([])).translate("Open the file")
+    result = Translator.from_pretrained(Memory.build([]), method="neighbor-edit").translate("Open the file")
     assert result.neighbor is None and "no match" in result.flags and "Datei" in result.text
     assert "distant match" in translator.translate("Zebras graze in the quiet valley at dawn").flags
 
@@ -156,14 +159,15 @@ def test_a_model_that_never_stops_inserting_is_capped(memory, name):
 def test_overlong_text_is_refused_and_an_overlong_match_flagged(translator):
     with pytest.raises(InweaveError, match="input 2: the text has 600 tokens"):
         translator.translate_many(["Open", " ".join(["file"] * 600)])
-    long = Translator.from_pretrained(Memory.build([("Open the file now", "Datei " * 600)]))
+    long = Translator.from_pretrained(Memory.build([("Open the file now", "Datei " * 600)]), method="neighbor-edit")
     assert "match too long" in long.translate("Open the file").flags
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"memory": Memory.build([("a", "b")], "en", "fr")}, "translates en to de, but the memory is en to fr"),
+        ({"memory": FRENCH, "method": "neighbor-edit"}, "translates en to de, but the memory is en to fr"),
+        ({"memory": FRENCH, "tgt": "de"}, "is from en to fr, not from en to de"),
         ({"method": "levenshtein"}, "needs --editor"),
         ({"editor": MODELS / "autoregressive"}, "not a model for --editor"),
         ({"editor": "nowhere"}, "cannot load the model nowhere"),
@@ -174,3 +178,17 @@ def test_overlong_text_is_refused_and_an_overlong_match_flagged(translator):
 def test_bad_settings(arguments, message):
     with pytest.raises(InweaveError, match=message):
         Translator.from_pretrained(**arguments)
+
+
+def test_lines_columns_and_wrapping_stay(translator):
+    text = (
+        "The file could not be saved.\n\n  --force\tThe folder could not be opened, and the file\ncould not be found.\n"
+    )
+    written = translator.translate(text).text
+    assert written.startswith("Die Datei konnte nicht gespeichert werden.\n\n  --force\tDer Ordner")
+    assert written.count("\n") in (4, 5) and written.endswith(".\n")
+
+
+def test_a_long_paragraph_goes_by_sentences(translator):
+    one = translator.translate("The file could not be saved.").text
+    assert translator.translate("The file could not be saved. " * 200).text == f"{one} " * 200

@@ -6,9 +6,9 @@ import torch
 from pycocoevalcap.bleu.bleu import Bleu
 
 from inweave import InweaveError
+from inweave.decoders.overlap import overlap, repetition
 from inweave.eval import scorers
 from inweave.eval.infilling import score_systems
-from inweave.eval.overlap import overlap, repetition
 from inweave.formats.stories import read_stories
 
 REFERENCES = [["He lost his keys in the park.", "The keys fell out.", "The keys fell out."], ["She baked a cake."]]

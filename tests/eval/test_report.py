@@ -17,8 +17,8 @@ def timing(group, name, seconds, **about):
 def write(path, r2t=0.05):
     cold = {"seconds_range": [3000, 5000], "extrapolated": True, "iterations": 5, "published_iterations": 1999}
     benchmarks = [
-        timing("infill 20 tokens", "r2t", r2t, to_left_only=[1.02, 1.01, 1.03], bytes=2.5e9),
-        timing("infill 20 tokens", "transformers", 1.0),
+        timing("infill 20 tokens", "r2t", r2t, bytes=2.5e9),
+        timing("infill 20 tokens", "transformers", 1.0, versus="r2t"),
         timing("infill a story", "r2t", r2t, statistic="mean", precision="int8"),
         timing("infill a story", "delorean", 4.0, precision="float32"),
         timing("infill a story", "cold", 10.0, **cold),
@@ -27,6 +27,7 @@ def write(path, r2t=0.05):
         timing("translate trained", "neighbor-edit paper", 0.003, rounds=1.5, bleu=40),
         timing("translate trained", "levenshtein", 0.003, rounds=2.0, bleu=20),
         timing("translate trained", "<script>$^$</script>", 0.003, bleu=1),
+        timing("infill 20 tokens", "left-only", 0.05, to_left_only=[1.02, 1.01, 1.03]),
         timing("read memory", "maximum", 0.01, bytes=1e9),
     ]
     benchmarks[4]["extra_info"]["seconds"] = 4000
@@ -72,6 +73,6 @@ def test_a_profile_names_the_stages(cli, examples, tiny_gpt2, tmp_path):
         assert cli(*arguments, "--profile", tmp_path / "trace.json")[0] == 0
         return {event.get("name") for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]}
 
-    assert {"shift", "prompt", "step"} <= stages("infill", "a", "b", "--model", tiny_gpt2, "--tries", 1)
+    assert {"step", "sample", "rank"} <= stages("infill", "a", "b", "--model", tiny_gpt2, "--tries", 1)
     translated = stages("translate", "The file could not be saved.", "--memory", examples / "memory.en-de.tsv")
     assert {"retrieve", "encode", "delete", "insert", "write", "review"} <= translated

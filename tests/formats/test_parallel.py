@@ -20,6 +20,8 @@ def read(folder, text, name="pairs.tsv"):
     "text",
     [
         CLEAN,
+        CLEAN.encode("utf-16"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
         "\ufeff" + CLEAN.replace("\n", "\r\n").rstrip(),
         "\n" + CLEAN.replace("\n", "\n\t\n\n"),
         CLEAN.replace("\n", "\t\t\n").replace("\tB", " \t B"),
@@ -69,7 +71,6 @@ def test_line_aligned_files_in_any_order(tmp_path):
         (CLEAN + "a\tb\tc\n", "line 3: 3 columns"),
         ("en\tfr\n" + CLEAN, "line 1: the columns are en, fr"),
         (b"a\tb\nc\t\xf6\n", "line 2: not UTF-8"),
-        (CLEAN.encode("utf-16"), "line 1: not UTF-8"),
         ('en,de\na,b\n"c,d\n', "line 3: a quoted cell is broken"),
         ("a\t" + "b" * 200_000, "line 1: longer than"),
     ],

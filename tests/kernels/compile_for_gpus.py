@@ -52,6 +52,12 @@ def launch_all(length, dtype):
     for rows in (None, one):
         attention.cache_write(cache, x.repeat(1, 1, 3), ids[:, :1], rows)
         attention.attention(x.repeat(1, 1, 3), cache, ids[:, :1], 25, 1600, rows)
+    attention.attention(x, cache[..., :640], ids[:, :1], 25, 1600, one, ids, 5)
+    attention.attention(x[..., :1536], cache, ids[:, :1], 12, 1536, one, None, 1, table[:, :257])
+    attention.rotate(x, ids[:, :1], table[:, :64], 25)
+    linear.linear(x, table, None, norm._replace(bias=None), "silu")
+    linear.gate(x, "silu")
+    linear.embed(ids, table, ids, None, 1.0)
     cosine.r2t_shift(ids, directions)
     cosine.r2t_scores(logits, ids, directions, 7.0)
     sampling.sample(logits, one, 1.0, 0.9)

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inweave.kernels import attention, cache_write
+from inweave.kernels import attention, cache_write, rotate
 
 
 def by_loop(query, context, visible, heads, width, rows):
@@ -44,3 +44,25 @@ def test_the_cache_changes_only_at_its_slots(device, rows):
     for b, row in enumerate(rows or [0, 1]):
         assert torch.equal(cache[row, slots[b]], projected[b, :, 550:])
     assert cache.count_nonzero() == 4 * 1100
+
+
+@settings(max_examples=8)
+@given(st.integers(1, 80), st.sampled_from([1, 3]), st.sampled_from([1, 2]), st.booleans())
+def test_paths_groups_and_bias_equal_a_loop(device, keys, queries, group, causal):
+    query, pool, bias = torch.randn(3, queries, 64), torch.randn(1, 90, 128 // group), torch.randn(4, 7)
+    paths, rows = torch.randint(90, (2, keys)), torch.tensor([1, 1, 0])
+    visible = torch.randint(1, keys + 1, (3, queries if causal else 1))
+    result = attention(query, pool, visible, 4, 64, rows, paths, group, bias)
+    for b, i, head in torch.ones(3, queries, 4).nonzero().tolist():
+        count = int(visible[b, i if causal else 0])
+        k, v = pool[0, paths[rows[b], :count]].view(count, 2, -1, 16)[:, :, head // group].unbind(1)
+        distance = torch.arange(count) - (count - 1 if causal or queries == 1 else i)
+        scores = k @ query[b, i].view(4, 16)[head] / 4 + bias[head, distance.clamp(-3, 3) + 3]
+        torch.testing.assert_close(result[b, i].view(4, 16)[head], scores.softmax(0) @ v, atol=2e-5, rtol=0)
+
+
+def test_rotation_is_a_complex_product(device):
+    x, angles, visible = torch.randn(2, 3, 50), torch.randn(9, 6), torch.randint(1, 10, (2, 3))
+    turned = torch.complex(*x[..., :36].view(2, 3, 3, 12).chunk(2, 3)) * (1j * angles[visible - 1, None]).exp()
+    expected = torch.cat([torch.cat([turned.real, turned.imag], 3).flatten(2), x[..., 36:]], 2)
+    torch.testing.assert_close(rotate(x, visible, torch.cat([angles.cos(), angles.sin()], 1), 3), expected)

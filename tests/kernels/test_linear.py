@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import llvmlite.binding
 import pytest
 import torch
 import torch.nn.functional as F
@@ -9,10 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inweave import InweaveError
-from inweave.kernels import Norm, embed, layer_norm, linear, use_backend
+from inweave.kernels import Norm, embed, gate, layer_norm, linear, use_backend
 from inweave.kernels.int8 import Int8Weight
 
 FUNCTIONS = {None: torch.clone, "relu": F.relu, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh")}
+FUNCTIONS["silu"] = F.silu
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-2, torch.bfloat16: 2e-1}
 
 
@@ -53,7 +55,7 @@ def test_int8_is_close_and_the_same_in_any_batch(rows, inputs, outputs, extras):
     torch.manual_seed(0)
     x, weight, bias, norm, residual = operands(rows, inputs, outputs, extras)
     packed, expected = Int8Weight.quantize(weight), in_float64(x, weight, bias, norm, "gelu_tanh", residual)
-    assert ((packed.dequantize() - weight).abs() <= weight.abs().amax(1, True) / 253).all()
+    assert ((packed.dequantize() - weight).norm(dim=1) <= weight.norm(dim=1) / 80).all()
     with torch.no_grad():
         y = linear(x, packed, bias, norm, "gelu_tanh", residual)
         alone = linear(x[-1:], packed, bias, norm, "gelu_tanh", residual[-1:] if extras else None)
@@ -73,16 +75,20 @@ EXACT_INTEGERS = """
 import torch
 from inweave.kernels import linear
 from inweave.kernels.cpu import dot
-from inweave.kernels.int8 import Int8Weight
+from inweave.kernels.int8 import TURN, Int8Weight
 x, weight = torch.randint(-127, 128, (5, 128)).float(), torch.randint(-127, 128, (70, 128)).float()
 x[:, ::64], weight[:, 0] = 127, -127  # so that every scale is one
+a, b = ((side.view(-1, 64) @ TURN).view(side.shape) for side in (x / 64, weight))
 with torch.no_grad():
-    assert not dot.VNNI and torch.equal(linear(x, Int8Weight.quantize(weight)), x @ weight.T)
+    assert not dot.VNNI and torch.equal(linear(a, Int8Weight.quantize(b)), x @ weight.T)
 """
 
 
-def test_int8_is_exact_on_a_cpu_without_vector_extensions(tmp_path):
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+@pytest.mark.parametrize(("cpu", "features"), [("generic", ""), ("haswell", "+avx,+avx2,+fma")])
+def test_int8_is_exact_on_other_cpus(tmp_path, cpu, features):
+    if features and not llvmlite.binding.get_host_cpu_features().get("avx2"):
+        pytest.skip("this CPU cannot run AVX2")
+    generic = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", EXACT_INTEGERS], env=os.environ | generic, check=True)
 
 
@@ -92,6 +98,15 @@ def test_norm_and_embedding(device):
     table, places, tokens = torch.randn(9, 1030), torch.randn(4, 1030), torch.randint(9, (2, 3))
     positions = torch.arange(3).expand(2, 3)
     torch.testing.assert_close(embed(tokens, table, positions, places, 2.0), table[tokens] * 2 + places[:3])
+    torch.testing.assert_close(embed(tokens, table, positions, None, 2.0), table[tokens] * 2)
+
+
+def test_rms_norm_and_the_gate(device):
+    x, norm, weight = torch.randn(2, 2060) + 1, Norm(torch.randn(2060), None, 1e-5), torch.randn(3, 2060) / 45
+    expected = x * (x.square().mean(1, True) + 1e-5).rsqrt() * norm.weight
+    torch.testing.assert_close(layer_norm(x, norm), expected, atol=1e-5, rtol=0)
+    torch.testing.assert_close(linear(x, weight, None, norm), expected @ weight.T, atol=1e-4, rtol=0)
+    torch.testing.assert_close(gate(x, "silu"), x[:, :1030] * x[:, :1030].sigmoid() * x[:, 1030:], atol=1e-5, rtol=0)
 
 
 def test_a_back_end_asked_for_by_name_runs_or_raises(monkeypatch):

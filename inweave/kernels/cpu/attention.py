@@ -3,108 +3,148 @@
 from typing import Any
 
 import numpy as np
-import torch
 from numba import prange
 from torch import Tensor
 
 from inweave.kernels.cpu.arrays import floats, indices
-from inweave.kernels.cpu.scalar import exp, f32, kernel, parallel
+from inweave.kernels.cpu.scalar import exp, f32, inlined, kernel, parallel
 from inweave.kernels.cpu.threads import share, spread
-from inweave.kernels.cpu.vector import LANES, filled, larger, multiply_add, put_vector, total, vector_at
-from inweave.kernels.replay import launch
+from inweave.kernels.cpu.vector import LANES, filled, larger, multiply_add, put_totals, put_vector, vector_at
+from inweave.kernels.replay import dense, fresh, launch
 
 _WORTH_A_THREAD = 1 << 15  # entries of keys read
+u64 = np.uint64
+
+
+@inlined
+def _score(query: Any, q: int, flat: Any, places: Any, first: int, size: int, count: int, weights: Any) -> None:
+    """Eight keys at a time. `places` has valid entries past `count`."""
+    whole = size - size % LANES
+    for j in range(0, count, 8):
+        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = filled(0)
+        k0, k1, k2, k3 = places[u64(j)], places[u64(j + 1)], places[u64(j + 2)], places[u64(j + 3)]
+        k4, k5, k6, k7 = places[u64(j + 4)], places[u64(j + 5)], places[u64(j + 6)], places[u64(j + 7)]
+        for d in range(first, first + whole, LANES):
+            v = vector_at(query, q + d - first)
+            s0, s1 = multiply_add(v, vector_at(flat, k0 + d), s0), multiply_add(v, vector_at(flat, k1 + d), s1)
+            s2, s3 = multiply_add(v, vector_at(flat, k2 + d), s2), multiply_add(v, vector_at(flat, k3 + d), s3)
+            s4, s5 = multiply_add(v, vector_at(flat, k4 + d), s4), multiply_add(v, vector_at(flat, k5 + d), s5)
+            s6, s7 = multiply_add(v, vector_at(flat, k6 + d), s6), multiply_add(v, vector_at(flat, k7 + d), s7)
+        put_totals(weights, j, (s0, s1, s2, s3, s4, s5, s6, s7))
+    for d in range(whole, size):
+        for j in range(count):
+            weights[j] += query[q + d] * flat[places[j] + first + d]
+
+
+@inlined
+def _mix(weights: Any, mass: Any, flat: Any, places: Any, first: int, size: int, count: int, out: Any, o: int) -> None:
+    """Four vectors of each value at a time. Past the edge, the last one is computed again."""
+    whole, inverse = size - size % LANES, filled(f32(1) / mass)
+    for d0 in range(0, whole, 4 * LANES):
+        d1, d2, d3 = (
+            min(d0 + LANES, whole - LANES),
+            min(d0 + 2 * LANES, whole - LANES),
+            min(d0 + 3 * LANES, whole - LANES),
+        )
+        a0 = a1 = a2 = a3 = filled(0)
+        for j in range(count):
+            w, v = filled(weights[u64(j)]), places[u64(j)] + first
+            a0, a1 = multiply_add(w, vector_at(flat, v + d0), a0), multiply_add(w, vector_at(flat, v + d1), a1)
+            a2, a3 = multiply_add(w, vector_at(flat, v + d2), a2), multiply_add(w, vector_at(flat, v + d3), a3)
+        put_vector(out, o + d0, multiply_add(a0, inverse, filled(0)))
+        put_vector(out, o + d1, multiply_add(a1, inverse, filled(0)))
+        put_vector(out, o + d2, multiply_add(a2, inverse, filled(0)))
+        put_vector(out, o + d3, multiply_add(a3, inverse, filled(0)))
+    for d in range(whole, size):
+        mixed = f32(0)
+        for j in range(count):
+            mixed += weights[j] * flat[places[j] + first + d]
+        out[o + d] = mixed / mass
 
 
 @kernel
 def _attend(
     part: int, parts: int, query: np.ndarray, context: np.ndarray, visible: np.ndarray, rows: np.ndarray,
-    heads: int, out: np.ndarray,
+    paths: np.ndarray, heads: int, group: int, bias: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     batch, queries, width = out.shape
     size, (sources, capacity, stride) = width // heads, context.shape
-    whole, scale = size - size % LANES, f32(size**-0.5)
-    weights = np.zeros(capacity + 2 * LANES, np.float32)
+    scale, reach, longest = f32(size**-0.5), bias.shape[1] // 2, paths.shape[1] if len(paths) else capacity
+    weights, places = np.zeros(longest + 2 * LANES, np.float32), np.zeros(longest + LANES, np.int64)
     flat_query, flat, flat_out = query.reshape(-1), context.reshape(-1), out.reshape(-1)
+    located, known = -1, 0  # the row that `places` is for, and how much of it is filled
     for task in share(batch * heads, part, parts):
-        b, head = task // heads, task % heads
-        keys = (
-            min(max(rows[b] if len(rows) else b, 0), sources - 1) * capacity * stride + stride - 2 * width + head * size
-        )
+        head, b = task // batch, task % batch  # a head's keys stay in the cache for the rows that share them
+        row = min(max(rows[b] if len(rows) else b, 0), (len(paths) or sources) - 1)
+        keys = stride - 2 * width // group + head // group * size
         for i in range(queries):
-            count = min(visible[b, min(i, visible.shape[1] - 1)], capacity)
-            q, o = (b * queries + i) * query.shape[2] + head * size, (b * queries + i) * width + head * size
-            for j in range(0, count, 4):
-                k0, k1 = keys + j * stride, keys + min(j + 1, count - 1) * stride
-                k2, k3 = keys + min(j + 2, count - 1) * stride, keys + min(j + 3, count - 1) * stride
-                s0 = s1 = s2 = s3 = filled(0)
-                for d in range(0, whole, LANES):
-                    v = vector_at(query, q + d)
-                    s0, s1 = (
-                        multiply_add(v, vector_at(flat, k0 + d), s0),
-                        multiply_add(v, vector_at(flat, k1 + d), s1),
-                    )
-                    s2, s3 = (
-                        multiply_add(v, vector_at(flat, k2 + d), s2),
-                        multiply_add(v, vector_at(flat, k3 + d), s3),
-                    )
-                weights[j], weights[j + 1], weights[j + 2], weights[j + 3] = (
-                    total(s0),
-                    total(s1),
-                    total(s2),
-                    total(s3),
-                )
-            for d in range(whole, size):
+            count = min(visible[b, min(i, visible.shape[1] - 1)], longest)
+            known = known if row == located else 0
+            if len(paths):
+                for j in range(known, count):
+                    places[u64(j)] = min(max(paths[row, u64(j)], 0), capacity - 1) * stride
+            else:
+                for j in range(known, count):
+                    places[u64(j)] = (row * capacity + j) * stride
+            located, known = row, max(known, count)
+            _score(
+                flat_query, (b * queries + i) * query.shape[2] + head * size, flat, places, keys, size, count, weights
+            )
+            if len(bias):
+                at = count - 1 if visible.shape[1] == queries else i
                 for j in range(count):
-                    weights[j] += flat_query[q + d] * flat[keys + j * stride + d]
+                    weights[j] += bias[head, min(max(j - at, -reach), reach) + reach] / scale
 
             put_vector(weights, count, filled(-1e30))  # whole vectors need no scalar tail
-            padded = weights[: (count + LANES - 1) // LANES * LANES]
+            padded = (count + LANES - 1) // LANES * LANES
             top, mass = f32(-1e30), f32(0)
-            for j in range(len(padded)):
-                top = larger(top, padded[j])
-            for j in range(len(padded)):
-                padded[j] = exp((padded[j] - top) * scale)
-                mass += padded[j]
-
-            values, inverse = keys + width, filled(f32(1) / mass)
-            for d in range(0, whole, 2 * LANES):
-                e = min(d + LANES, whole - LANES)
-                a0 = a1 = b0 = b1 = filled(0)
-                for j in range(0, count, 2):
-                    v0, v1 = values + j * stride, values + min(j + 1, count - 1) * stride
-                    w0, w1 = filled(weights[j]), filled(weights[j + 1])
-                    a0, a1 = (
-                        multiply_add(w0, vector_at(flat, v0 + d), a0),
-                        multiply_add(w1, vector_at(flat, v1 + d), a1),
-                    )
-                    b0, b1 = (
-                        multiply_add(w0, vector_at(flat, v0 + e), b0),
-                        multiply_add(w1, vector_at(flat, v1 + e), b1),
-                    )
-                put_vector(out, o + d, multiply_add(a0, inverse, multiply_add(a1, inverse, filled(0))))
-                put_vector(out, o + e, multiply_add(b0, inverse, multiply_add(b1, inverse, filled(0))))
-            for d in range(whole, size):
-                mixed = f32(0)
-                for j in range(count):
-                    mixed += weights[j] * flat[values + j * stride + d]
-                flat_out[o + d] = mixed / mass
+            for j in range(padded):
+                top = larger(top, weights[j])
+            for j in range(padded):
+                weights[j] = exp((weights[j] - top) * scale)
+                mass += weights[j]
+            o = (b * queries + i) * width + head * size
+            _mix(weights, mass, flat, places, keys + width // group, size, count, flat_out, o)
 
 
 @parallel
-def _attend_all(parts: int, query: Any, context: Any, visible: Any, rows: Any, heads: int, out: Any) -> None:
+def _attend_all(
+    parts: int, query: Any, context: Any, visible: Any, rows: Any, paths: Any, heads: int, group: int, bias: Any,
+    out: Any,
+) -> None:  # fmt: skip
     for part in prange(parts):
-        _attend(np.int64(part), parts, query, context, visible, rows, heads, out)
+        _attend(np.int64(part), parts, query, context, visible, rows, paths, heads, group, bias, out)
 
 
 def attention(
-    query: Tensor, context: Tensor, visible: Tensor, heads: int, width: int, rows: Tensor | None = None
-) -> Tensor:
-    out = torch.empty(*query.shape[:2], width)
-    pieces = min(out.numel() * context.shape[1] // _WORTH_A_THREAD, len(query) * heads)
-    arrays = floats(query), floats(context), indices(visible), indices(rows)
-    spread(_attend, _attend_all, pieces, *arrays, heads, out.numpy())
+    query: Tensor, context: Tensor, visible: Tensor, heads: int, width: int, rows: Tensor | None = None,
+    paths: Tensor | None = None, group: int = 1, bias: Tensor | None = None,
+) -> Tensor:  # fmt: skip
+    out, longest = fresh(*query.shape[:2], width), (context if paths is None else paths).shape[1]
+    pieces = min(out.numel() * longest // _WORTH_A_THREAD, len(query) * heads)
+    arrays = floats(query), floats(context), indices(visible), indices(rows), indices(paths).reshape(-1, longest)
+    added = floats(bias, -1, 1 if bias is None else bias.shape[1])
+    spread(_attend, _attend_all, pieces, *arrays, heads, group, added, out.numpy())
     return out
+
+
+@kernel
+def _rotate(x: np.ndarray, visible: np.ndarray, turns: np.ndarray, heads: int) -> None:
+    half = turns.shape[1] // 2
+    for row in range(len(x)):
+        if not 0 < visible[row] <= len(turns):
+            raise IndexError("a position is outside its table")
+        cos, sin = turns[visible[row] - 1], turns[visible[row] - 1, half:]
+        for head in range(heads):
+            a, b = x[row, 2 * head * half :], x[row, (2 * head + 1) * half :]
+            for k in range(half):
+                a[k], b[k] = a[k] * cos[k] - b[k] * sin[k], b[k] * cos[k] + a[k] * sin[k]
+
+
+def rotate(projected: Tensor, visible: Tensor, turns: Tensor, heads: int) -> Tensor:
+    x = dense(projected)
+    launch(_rotate, floats(x, -1, x.shape[2]), indices(visible).reshape(-1), floats(turns), heads)
+    return x
 
 
 @kernel

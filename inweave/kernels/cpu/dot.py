@@ -65,7 +65,7 @@ def _group(rows: int) -> Any:
                 for q in range(_QUADS):
                     for line in range(q * lines, (q + 1) * lines) if first == 0 else ():
                         address = builder.gep(upcoming, [I64(line * 64)])
-                        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
+                        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))  # into L2
                     block = {
                         c: load(builder, weights, I64((q * PANEL + c) * 4), ir.VectorType(I8, channels * 4))
                         for c in columns
@@ -97,12 +97,16 @@ add_group_of_one, add_group_of_four = _group(1), _group(4)
 
 @intrinsic
 def quantize_group(typing: Any, x: Any, start: Any, values: Any, scales: Any, offsets: Any, slot: Any) -> Any:
-    """Round GROUP floats from a flat index into `slot`, with their scale and the offset that undoes the weights'."""
+    """Turn and round GROUP floats from a flat index into `slot`, with a scale, and an offset for the weights'."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         source, rounded, scale, offset = (data_of(context, builder, signature.args[i], args[i]) for i in (0, 2, 3, 4))
         floats, integers = ir.VectorType(F32, GROUP), ir.VectorType(I32, GROUP)
         group = load(builder, source, args[1], floats)
+        for bit in (1 << level for level in range(GROUP.bit_length() - 1)):
+            partners = builder.shuffle_vector(group, group, integers([i ^ bit for i in range(GROUP)]))
+            signs = floats([-1.0 if i & bit else 1.0 for i in range(GROUP)])
+            group = call(builder, f"llvm.fmuladd.v{GROUP}f32", floats, group, signs, partners)
         # Magnitudes compare as integers, and NaN as the largest, so that it reaches the scale.
         magnitudes = builder.and_(builder.bitcast(group, integers), splat(builder, I32(0x7FFFFFFF), GROUP))
         largest = call(builder, f"llvm.vector.reduce.smax.v{GROUP}i32", I32, magnitudes)

@@ -15,10 +15,10 @@ from inweave.kernels.cpu.threads import share, spread
 from inweave.kernels.cpu.vector import larger
 from inweave.kernels.int8 import PANEL, Int8Weight
 from inweave.kernels.linear import ACTIVATIONS, Norm, check_linear
-from inweave.kernels.replay import launch
+from inweave.kernels.replay import fresh, launch
 
 _CODES = {name: code for code, name in enumerate(ACTIVATIONS)}
-_RELU, _GELU, _GELU_TANH = _CODES["relu"], _CODES["gelu"], _CODES["gelu_tanh"]
+_RELU, _GELU, _GELU_TANH, _SILU = _CODES["relu"], _CODES["gelu"], _CODES["gelu_tanh"], _CODES["silu"]
 _BLOCK = 64  # rows multiplied with a panel while it is in the cache
 _WORTH_A_THREAD = 1 << 19  # multiplications, counting a lone row as four for the time its weights take to arrive
 
@@ -28,18 +28,20 @@ def _normalize(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, eps: float, 
     width = x.shape[1]
     for row in range(len(x)):
         mean = variance = f32(0)
-        for i in range(width):
+        for i in range(len(bias)):
             mean += x[row, i]
         mean /= f32(width)
         for i in range(width):
             variance += (x[row, i] - mean) * (x[row, i] - mean)
         scale = f32(1 / math.sqrt(variance / width + eps))
         for i in range(width):
-            out[row, i] = (x[row, i] - mean) * scale * weight[i] + bias[i]
+            out[row, i] = (x[row, i] - mean) * scale * weight[i]
+        for i in range(len(bias)):
+            out[row, i] += bias[i]
 
 
 def layer_norm(x: Tensor, norm: Norm) -> Tensor:
-    out, width = torch.empty(x.shape), x.shape[-1]
+    out, width = fresh(*x.shape), x.shape[-1]
     launch(_normalize, floats(x, -1, width), floats(norm.weight), floats(norm.bias), norm.eps, floats(out, -1, width))
     return out
 
@@ -53,6 +55,9 @@ def _activate(y: np.ndarray, activation: int) -> None:
         for i in range(len(y)):
             inner = y[i] * (f32(1.5957691216) + f32(0.0713548163) * y[i] * y[i])
             y[i] /= f32(1) + exp(-larger(inner, f32(-80)))
+    elif activation == _SILU:
+        for i in range(len(y)):
+            y[i] /= f32(1) + exp(-larger(y[i], f32(-80)))
     elif activation == _GELU:
         for i in range(len(y)):
             y[i] *= 0.5 + 0.5 * math.erf(y[i] * 0.5**0.5)
@@ -110,7 +115,7 @@ def linear(
 ) -> Tensor:
     outputs, inputs = weight.shape
     check_linear(x, weight, residual)
-    rows, out = floats(x, -1, inputs), torch.empty(*x.shape[:-1], outputs)
+    rows, out = floats(x, -1, inputs), fresh(*x.shape[:-1], outputs)
     gain, shift, eps = norm or (None, None, 0.0)
     pieces = min(max(len(rows), 4) * inputs * outputs // _WORTH_A_THREAD, outputs // PANEL)
     spread(
@@ -121,20 +126,41 @@ def linear(
 
 
 @kernel
+def _gate(x: np.ndarray, activation: int, out: np.ndarray) -> None:
+    for row in range(len(x)):
+        y, gates, values = out[row], x[row], x[row, out.shape[1] :]
+        for i in range(len(y)):
+            y[i] = gates[i]
+        _activate(y, activation)
+        for i in range(len(y)):
+            y[i] *= values[i]
+
+
+def gate(x: Tensor, activation: str) -> Tensor:
+    out = fresh(*x.shape[:-1], x.shape[-1] // 2)
+    launch(_gate, floats(x, -1, x.shape[-1]), _CODES[activation], floats(out, -1, out.shape[-1]))
+    return out
+
+
+@kernel
 def _embed(
     tokens: np.ndarray, table: np.ndarray, positions: np.ndarray, position_table: np.ndarray, scale: float,
     out: np.ndarray,
 ) -> None:  # fmt: skip
     for i in range(len(tokens)):
-        if not (0 <= tokens[i] < len(table) and 0 <= positions[i] < len(position_table)):
+        if not (0 <= tokens[i] < len(table) and (0 <= positions[i] < len(position_table) or not len(position_table))):
             raise IndexError("a token or position is outside its table")
-        row, place = table[tokens[i]], position_table[positions[i]]
+        row = table[tokens[i]]
         for k in range(len(row)):
-            out[i, k] = row[k] * f32(scale) + place[k]
+            out[i, k] = row[k] * f32(scale)
+        if len(position_table):
+            place = position_table[positions[i]]
+            for k in range(len(row)):
+                out[i, k] += place[k]
 
 
-def embed(tokens: Tensor, table: Tensor, positions: Tensor, position_table: Tensor, scale: float) -> Tensor:
-    out = torch.empty(*tokens.shape, table.shape[1])
+def embed(tokens: Tensor, table: Tensor, positions: Tensor, position_table: Tensor | None, scale: float) -> Tensor:
+    out, width = torch.empty(*tokens.shape, table.shape[1]), table.shape[1]
     ids, places = (indices(index).reshape(-1) for index in (tokens, positions.expand_as(tokens)))
-    launch(_embed, ids, floats(table), places, floats(position_table), scale, floats(out, -1, table.shape[1]))
+    launch(_embed, ids, floats(table), places, floats(position_table, -1, width), scale, floats(out, -1, width))
     return out

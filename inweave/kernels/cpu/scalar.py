@@ -8,6 +8,7 @@ from inweave.kernels.cpu.vector import bits_of, from_bits, larger
 f32 = np.float32
 FAST = {"reassoc", "contract", "nsz"}  # sums may be reordered; infinities and NaN still count
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=FAST)
+inlined = njit(error_model="numpy", fastmath=FAST, inline="always")
 parallel = njit(cache=True, nogil=True, parallel=True)
 _exact = njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
 

@@ -93,6 +93,23 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def put_totals(typing: Any, array: Any, index: Any, vectors: Any) -> Any:
+    """Store the sum of each vector of a tuple, whose length is a power of two. They share their shuffles."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        parts, run = cgutils.unpack_tuple(builder, args[2]), LANES  # lanes that belong to one sum
+        while run > 1:
+            pairs = list(zip(parts[::2], parts[1::2], strict=True)) if len(parts) > 1 else [(parts[0], parts[0])]
+            low = [i for i in range(parts[0].type.count * min(len(parts), 2)) if i % run < run // 2]
+            masks = [ir.VectorType(I32, len(low))([i + step for i in low]) for step in (0, run // 2)]
+            parts = [builder.fadd(*(builder.shuffle_vector(*pair, mask) for mask in masks)) for pair in pairs]
+            run //= 2
+        store(builder, data_of(context, builder, array, args[0]), args[1], parts[0])
+
+    return types.none(array, types.int64, vectors), generate
+
+
+@intrinsic
 def total(typing: Any, vector: Any) -> Any:
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         return call(builder, "llvm.vector.reduce.fadd.v16f32", F32, F32(-0.0), args[0], fastmath=("reassoc",))
