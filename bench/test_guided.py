@@ -48,7 +48,7 @@ def test_ctranslate2(measure, option, close, tmp_path):
         tokens = tokenizer.encode(f"translate English to German: {source}").tokens
         return translator.translate_batch([tokens], beam_size=1, max_decoding_length=3 * len(tokens))[0].hypotheses[0]
 
-    assert "▁Datei" in translate("The file could not be saved.")
+    assert "Datei" in "".join(translate("The file could not be saved."))
     about = {"model": T5, "precision": "int8", "backend": "ctranslate2", "versus": "guided"}
     results = measure(translate, "translate guided", "ctranslate2", inputs=[source for source, _ in close], **about)
     measure.note(tokens=statistics.fmean(map(len, results)))

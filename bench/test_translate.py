@@ -102,6 +102,10 @@ class Scripted(PlaceholderPolicy):
         self.round += 1
         return chosen
 
+    def insert(self, state, rows, first):
+        grown, new = super().insert(state, rows, first)
+        return grown.masked_fill(new, 100 + self.round), new
+
 
 def base_size(kind):
     torch.manual_seed(0)

@@ -1,3 +1,3 @@
-from inweave.cli import main
+from inweave.cli import run
 
-main()
+run()

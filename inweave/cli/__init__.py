@@ -1,5 +1,6 @@
 """The `inweave` command: argument parsing and printing only."""
 
+import gc
 import sys
 
 import typer
@@ -40,3 +41,12 @@ def main() -> None:
     except OSError as error:
         say(f"inweave: {error.filename}: {error.strerror}" if error.filename else f"inweave: {error}")
     sys.exit(2)
+
+
+def run() -> None:
+    """`main` as a process. Searching PyTorch's many objects for cycles would take a third of a short run."""
+    gc.set_threshold(500_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

@@ -7,7 +7,11 @@ from typing import NamedTuple
 # Tuned on l10n dev.
 SHARES = [0.2, 1.2]  # of a token's regret that is made up, for a token that begins a match and one that continues it
 MARGINS = [1.0, 4.0, 5.0, 6.0]  # above that, by the tokens matched so far
-FADE = [1.0, 6.0, 0.35]  # drops in log-probability at which the bonus starts to fade and is gone; the next token's share
+FADE = [
+    1.0,
+    6.0,
+    0.35,
+]  # drops in log-probability at which the bonus starts to fade and is gone; the next token's share
 RAMP = [0.05, 0.75]  # similarities at which the bonus begins, and is whole
 DRAFTS = [2, 16]  # tokens proposed after a single match, and after a longer one
 
@@ -18,6 +22,7 @@ class Guide(NamedTuple):
     source: list[int]
     target: list[int]  # with its end
     similarity: float
+    measured: bool = True  # False for a user's draft, which has no source of its own and gets the margins alone
 
 
 class Reading(NamedTuple):
@@ -44,6 +49,7 @@ class Bonus:
             following = 0.0 if place + 1 in self._firsts else readings[place + 1].drop
             self._trust.append(1 - _ramp(max(drop, FADE[2] * following), FADE[0], FADE[1]))
             weight = strength * self._trust[-1] * _ramp(guides[self._owner[place]].similarity, RAMP[0], RAMP[1])
+            regret *= guides[self._owner[place]].measured
             self._bonus.append([weight * (SHARES[matched > 0] * regret + x) for matched, x in enumerate(MARGINS)])
         self._matched = dict.fromkeys(self._firsts[:-1], 2)  # by place: the written tokens that lead up to it
         self._unused = list(range(len(self.tokens)))

@@ -1,6 +1,7 @@
 """Guided decoding from text to text: stand-ins before it, and repairs and flags after."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import regex
 
@@ -13,6 +14,13 @@ from inweave.models.stepwise import Stepwise
 from inweave.retrieval.memory import Match
 
 _SHORT = 0.6  # of the source's words, below which a part of it has likely been dropped
+_DRAFT = 0.75  # the similarity that a user's draft counts as
+
+
+class Item(NamedTuple):
+    text: str
+    nearest: Sequence[Match] | None  # the matches that guide it; None if the method takes none
+    draft: str | None = None
 
 
 class GuidedModel:
@@ -27,29 +35,28 @@ class GuidedModel:
             self.model.codec.source(Masked(text, self._known, self._masking).text)
         ), self.model.stepper.max_length
 
-    def translate(self, items: Sequence[tuple[str, Sequence[Match] | None]], batch_size: int) -> list[Translation]:
-        """Each text comes with the matches that guide it; None if the method takes none."""
-        masks = [Masked(text, self._known, self._masking) for text, _ in items]
-        sentences = [self._sentence(mask, nearest or ()) for mask, (_, nearest) in zip(masks, items, strict=True)]
+    def translate(self, items: Sequence[Item], batch_size: int) -> list[Translation]:
+        masks = [Masked(item.text, self._known, self._masking) for item in items]
+        sentences = list(map(self._sentence, masks, items))
         ordered = sorted(
             (x for x, mask in zip(sentences, masks, strict=True) if mask.text), key=lambda x: len(x.source)
         )
         for first in range(0, len(ordered), batch_size):
             decode_guided(self.model, ordered[first : first + batch_size], self.strength, self.drafting)
-        return [self._result(*item, *rest) for item, *rest in zip(items, masks, sentences, strict=True)]
+        return list(map(self._result, items, masks, sentences))
 
-    def _sentence(self, mask: Masked, nearest: Sequence[Match]) -> Sentence:
+    def _sentence(self, mask: Masked, item: Item) -> Sentence:
         codec, guides = self.model.codec, []
         most = self.model.stepper.max_length - len(codec.start)
-        for match in nearest:
+        for match in item.nearest or () if item.draft is None else [Match(item.text, item.draft, _DRAFT)]:
             source, target = mask.neighbor(match.source, match.target)
-            guide = Guide(codec.source(source), [*codec.target(target), codec.end], match.score)
+            guide = Guide(codec.source(source), [*codec.target(target), codec.end], match.score, item.draft is None)
             guides += [guide] * (max(len(guide.source), len(guide.target)) <= most)
         tokens = codec.source(mask.text)
         return Sentence(tokens, guides, min(3 * len(tokens) + 20, most))
 
-    def _result(self, text: str, nearest: Sequence[Match] | None, mask: Masked, sentence: Sentence) -> Translation:
-        codec, matches = self.model.codec, nearest or ()
+    def _result(self, item: Item, mask: Masked, sentence: Sentence) -> Translation:
+        (text, nearest, draft), codec, matches = item, self.model.codec, item.nearest or ()
         written, flags = mask.restored(codec.decode(sentence.written))
         if self.repair:
             written, guesses = literals.repair(text, written, *(matches[0][:2] if matches else ()))
@@ -64,9 +71,10 @@ class GuidedModel:
         flags += ["unknown word"] * (codec.unknown in sentence.written)
         size = len(codec.target(mask.text))
         flags += ["too short"] * (size > 8 and len(sentence.written) < _SHORT * size)
-        if nearest is not None:
+        if nearest is not None and draft is None:
             flags += review.distance(nearest) + ["match too long"] * bool(nearest and not sentence.guides)
-        trace = [[("delete", matches[0].target), ("insert", " " + written)]] if matches else []
+        before = draft or (matches[0].target if matches else None)
+        trace = [[("delete", before), ("insert", " " + written)]] if before else []
         neighbor, passes = Neighbor(*matches[0]) if matches else None, sentence.passes
         flags = list(dict.fromkeys(flags))
         return Translation(text, written, neighbor, passes, flags, trace, len(sentence.written), passes, kind="machine")

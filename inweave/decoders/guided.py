@@ -48,7 +48,7 @@ def decode_guided(model: Stepwise, sentences: Sequence[Sentence], strength: floa
     every = [guide for own in guides for guide in own]
     longest = max([*(sentence.limit for sentence in sentences), *(len(guide.target) for guide in every)])
     with stage("encode"):
-        model.stepper.encode([x.source for x in (*sentences, *every)], longest + len(start))
+        model.stepper.encode([x.source for x in sentences] + [x.source for x in every], longest + len(start))
     with stage("measure"):
         readings, firsts = _measure(model, guides)
     live = {index: Bonus(own, readings[index], strength) for index, own in enumerate(guides)}
@@ -90,7 +90,8 @@ def _measure(
     places = list(accumulate(map(len, guides), initial=len(guides)))  # of the guides' sources in the batch
     for rank in reversed(range(max(map(len, guides)))):
         chosen = [(index, own) for index, own in enumerate(guides) if rank < len(own)]
-        runs, tokens = [], []
+        runs: list[Run] = []
+        tokens = []
         for index, own in chosen:
             inputs = model.codec.start + own[rank].target[:-1]
             runs += Run(places[index] + rank, 0, inputs), Run(index, 0, inputs)

@@ -79,7 +79,7 @@ class K2T(Baseline):
             row[self.encode(word)[0]] = 1
         rng, initial = random.Random(repr((options.seed, left, right))), STRENGTH
         if options.strength is not None:
-            initial = options.strengths[0]
+            initial = options.strengths()[0]
 
         cache = model.body.cache(BEAMS, len(before) + self.ROOM, model.tokens)
         beams, x, steps = [Beam(tuple(range(len(words))), budget - len(words))], vectors(model, before), 0

@@ -81,7 +81,8 @@ class Masked:
             dict(enumerate(spans, 1)),
         )
         start, end, written = _peeled(target, self._find(target))
-        numbers, added = [], {}
+        numbers: list[int] = []
+        added = {}
         for span, plain in zip(written, unnumbered(spans, written), strict=True):
             same = [number for number, other in unclaimed.items() if other.text in (span.text, plain.text)]
             position = regex.match(r"%(\d+)\$", span.text)

@@ -109,7 +109,9 @@ class Ranked:
     def _style(self, examples: Sequence[Exemplar]) -> _Style:
         told = exemplars.told(examples)
         writing = exemplars.answered(examples) if self.recipe.ending else told
-        names = {word for word in keywords(told) if word[0].isupper() and not re.search(rf"\b{word.lower()}\b", told)}
+        around = " ".join(f"{left} {right}" for left, _, right in examples)
+        names = {x for x in keywords(told) if x[0].isupper() and not re.search(rf"\b{x.lower()}\b", told)}
+        names = {x for x in names if x in around or told.count(x) == 1}  # what many middles alone have is their style
         return _Style(self._prompt(writing), self._prompt(told), told, frozenset(names))
 
     def _prompt(self, text: str) -> list[int]:

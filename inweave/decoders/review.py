@@ -1,5 +1,6 @@
 """Reasons to distrust a translation, and the choice among several."""
 
+import math
 from collections.abc import Sequence
 
 import regex
@@ -10,8 +11,7 @@ from inweave.models.spelling import Spelling, spelled
 from inweave.retrieval.memory import Match, Memory
 
 DISTANT = 0.4  # similarity below which a match says little about the sentence
-CLOSE = 0.4  # similarity from which `auto` edits
-FOREIGN = 0.1  # the share of words unknown to an editor from which a memory is on another subject
+CLOSE = 0.6
 DOUBTFUL = 0.15  # on dev, otherwise unflagged results average chrF 57 above this doubt, and 86 below
 _REPEAT = regex.compile(r"(?i)\b(\p{L}{2,}(?: \p{L}+){0,3})[ -]\1\b")
 
@@ -35,13 +35,14 @@ def distance(nearest: Sequence[Match]) -> list[str]:
     return ["no match"] if not nearest else ["distant match"] * (nearest[0].score < DISTANT)
 
 
-def unfamiliarity(memory: Memory, spelling: Spelling) -> float:
+def editing_threshold(memory: Memory, spelling: Spelling) -> float:
+    """The similarity from which an editor beats guided decoding, by the share of the memory's words that are new to it.
+
+    The bundled one knows nearly all words of the text that it was trained on, 95% of other software's, and 80% of law.
+    """
     words = [word for _, target in memory.sample(200) for word in spelled(target[:1000])]
-    return sum(not spelling.accepts(word, ()) for word in words) / max(len(words), 1)
-
-
-def familiar(memory: Memory, spelling: Spelling) -> bool:
-    return unfamiliarity(memory, spelling) < FOREIGN
+    unknown = (sum(not spelling.accepts(word, ()) for word in words) + 3) / (len(words) + 50)  # few words prove little
+    return 0.2 if unknown < 0.005 else CLOSE if unknown < 0.1 else math.inf
 
 
 def doubt(decoded: Decoded) -> float:

@@ -12,6 +12,7 @@ _ABBREVIATIONS = (
 # A capital on one of these ends the sentence even after an abbreviation.
 _STARTERS = "the he she it they we i but and then this that there when after however in so his her"
 _MARK = re.compile(r"[.?!]\S*\s+\S*\w|[。！？｡]")
+_PLAIN = re.compile(r"([^.?!。！？｡]*\s)?([A-Za-z]{2,})[.?!](?=\s+[\"“]?[A-Za-z])")
 _UNSPACED_END = re.compile(r"[。！？｡]+[」』）】》”’]*")  # Chinese and Japanese put no space after it
 _UNSPACED_START = re.compile(r"[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")
 _END = re.compile(r"(\S*?)([.?!]+)[\"”’')\]]*$")
@@ -63,6 +64,8 @@ def first_boundary(text: str, complete: bool) -> int | None:
     """
     if not complete and not _MARK.search(text):
         return None
+    if (plain := _PLAIN.match(text)) and plain[2].lower() not in _ABBREVIATIONS.split():
+        return plain.end()  # as Punkt would say, and importing NLTK takes longer than a story
     spans = _spans(text)
     if len(spans) < 2:
         return None

@@ -1,12 +1,12 @@
 """The public face of translation."""
 
+import operator
 import threading
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,13 +14,12 @@ from inweave.decoders import literals, pieces, review
 from inweave.decoders.decode import decode
 from inweave.decoders.editing import MAX_ROUNDS
 from inweave.decoders.examples import make_example, unless_distant, without_unknown
-from inweave.decoders.guidance import GuidedModel
+from inweave.decoders.guidance import GuidedModel, Item
 from inweave.decoders.results import Attempt, Neighbor, Translation, finished
 from inweave.decoders.systems import Systems, choose_systems
 from inweave.errors import InweaveError, check_each, check_range, check_text
 from inweave.formats.parallel import MAX_CHARACTERS
 from inweave.kernels.stages import stage
-from inweave.models.loading import BUNDLED
 from inweave.retrieval.hints import NEAREST, find_nearest
 from inweave.retrieval.memory import DEFAULT_RETRIEVER, Match, Memory, check_retriever
 
@@ -39,11 +38,6 @@ class _Request(NamedTuple):
         return pieces.unwrapped(unicodedata.normalize("NFC", self.source.strip()).replace("\xa0", " "))
 
 
-class _Guided(NamedTuple):
-    text: str
-    nearest: Sequence[Match] | None
-
-
 @dataclass
 class Translator:
     systems: Systems
@@ -54,7 +48,6 @@ class Translator:
     repair: bool = True
     guidance: float = 1.0
     drafting: bool = True
-    own_editor: bool = False  # the user's, which is taken to know the memory's subject
 
     def __post_init__(self) -> None:
         self.method, self.model, self._stepwise, self.memory, self.src, self.tgt = self.systems
@@ -93,7 +86,7 @@ class Translator:
         """
         systems = choose_systems(method, editor, model, memory, (src, tgt), device, precision)
         settings = retriever or DEFAULT_RETRIEVER, neighbors, beam, max_rounds, repair, guidance, drafting
-        return cls(systems, *settings, own_editor=editor not in (None, BUNDLED))
+        return cls(systems, *settings)
 
     def translate(self, source: str, draft: str | None = None, reference: str | None = None) -> Translation:
         """Translate one text. A `draft` is edited in place of the neighbor's target.
@@ -132,14 +125,14 @@ class Translator:
             return None
 
     @cached_property
-    def _editor_knows_the_subject(self) -> bool:
+    def _editing_threshold(self) -> float:
         spelling = self.model and self.model.spelling
-        return self.own_editor or not (spelling and self.memory) or review.familiar(self.memory, spelling)
+        return review.editing_threshold(self.memory, spelling) if spelling and self.memory else review.CLOSE
 
     def _checked(self, request: _Request) -> list[_Request]:
         """The request's pieces."""
         source, draft = request.source, request.draft
-        if draft is not None and (self.model is None or self.method == "autoregressive"):
+        if draft is not None and self.method in ("autoregressive", "copy"):
             raise InweaveError(f"the {self.method} method cannot edit a draft")
         if self.memory is None and draft is None and self.method in ("auto", "neighbor-edit", "copy"):
             raise InweaveError("a translation memory is needed: give --memory, or use --method guided")
@@ -179,19 +172,19 @@ class Translator:
         with stage("retrieve"):
             plans = [self._plan(request) for request in requests]
         examples = [attempt.example for plan in plans if isinstance(plan, list) for attempt in plan]
-        items = [plan for plan in plans if isinstance(plan, _Guided)]
+        items = [plan for plan in plans if isinstance(plan, Item)]
         with self._lock:
             decoded = iter(decode(self.model, examples, batch_size, self.max_rounds, self.beam) if self.model else ())
             guided = iter(self._guided.translate(items, batch_size) if items and self._guided else ())
         results = []
         for (source, draft, _), plan in zip(requests, plans, strict=True):
-            if isinstance(plan, _Guided):
+            if isinstance(plan, Item):
                 plan = next(guided)
             elif isinstance(plan, list):
                 assert self.model is not None
                 with stage("review"):
                     tried = [finished(self.model, attempt, next(decoded), self.repair) for attempt in plan]
-                plan, *others = (result for _, result in sorted(tried, key=itemgetter(0), reverse=True))
+                plan, *others = (result for _, result in sorted(tried, key=operator.itemgetter(0), reverse=True))
                 plan.alternatives = [other.text for other in others]
             if source.strip():
                 stored = plan.kind in ("exact", "copied") or draft is not None
@@ -200,7 +193,7 @@ class Translator:
         done = iter(results)
         return [pieces.joined("".join(x.source for x in parts), list(islice(done, len(parts)))) for parts in texts]
 
-    def _plan(self, request: _Request) -> Translation | _Guided | list[Attempt]:
+    def _plan(self, request: _Request) -> Translation | Item | list[Attempt]:
         """The result, if no model is needed for it."""
         (source, draft, reference), model, text = request, self.model, request.text
         retrieving = self.method in _RETRIEVING
@@ -221,15 +214,12 @@ class Translator:
                 trace = [[("delete", match.target), ("insert", " " + written)]]
                 return Translation(source, written, Neighbor(*match), 0, literals.mismatches(text, written), trace)
 
-        guided = _Guided(text, nearest[: self.neighbors] if retrieving and self.memory is not None else None)
+        guided = Item(text, nearest[: self.neighbors] if retrieving and self.memory is not None else None, draft)
         if model is None:
             return guided
-        if self.method == "auto" and draft is None:
-            close = bool(nearest) and nearest[0].score >= review.CLOSE
-            if not (close and self._editor_knows_the_subject) and self._guided:
-                size, limit = self._guided.size(text)
-                if size <= limit:
-                    return guided
+        distant = self.method == "auto" and (not nearest or nearest[0].score < self._editing_threshold)
+        if distant and draft is None and self._guided and operator.le(*self._guided.size(text)):
+            return guided
         attempts = []
         for i in range(max(1, min(self.neighbors if draft is None else 1, len(nearest)))):
             order = nearest[i : i + 1] + nearest[:i] + nearest[i + 1 :]

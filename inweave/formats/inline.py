@@ -110,7 +110,7 @@ class Tagged:
             code, end = own.get(piece, (None, 0))
             if code is None:
                 _append_text(parent, _NOT_XML.sub("\ufffd", piece))
-            elif code.end is not code.element:
+            elif code.end is None or code.end is not code.element:
                 parent.append(copy.deepcopy(code.end if end else code.element))
                 parent[-1].tail = None
             elif end:
@@ -138,7 +138,7 @@ def _own_markers(code: _Code) -> tuple[str, ...]:
 
 
 def _joined(items: list[str | tuple[Element, bool]], codes: list[_Code], markers: list[tuple[str, ...]]) -> str:
-    names = {}
+    names: dict[object, str] = {}
     for code, pair in zip(codes, markers, strict=True):
         names.update(zip([(code.element, False), (code.end, code.end is code.element)], pair, strict=False))
     # A lone tag that is left out may have been a line break.
@@ -161,7 +161,8 @@ def _estimated(source: str, text: str, markers: set[str]) -> str:
     bare, original = (MARKER.sub(lambda x: "" if x[0] in markers else x[0], side) for side in (text, source))
     bare = re.sub("  +", " ", bare)
     starts, ends = ([0, *(x.start() for x in re.finditer(edge, bare)), len(bare)] for edge in (r"\b\w", r"(?<=\w)\b"))
-    pieces, done, removed = [], 0, 0
+    pieces: list[str] = []
+    done = removed = 0
     for found in (x for x in MARKER.finditer(source) if x[0] in markers):
         share = (found.start() - removed) / max(len(original), 1) * len(bare)
         place = max(min(ends if found[0][1] == "/" else starts, key=lambda edge: abs(edge - share)), done)

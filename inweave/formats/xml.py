@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from lxml import etree
 
 from inweave.errors import InweaveError
 
-Element = Any
+Element: TypeAlias = Any
 LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 
 

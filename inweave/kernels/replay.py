@@ -1,6 +1,6 @@
 """Recording a step's kernel launches once and replaying them without the Python around them.
 
-On CUDA that is a graph. On the CPU it is a list of compiled calls with their buffers bound.
+On CUDA that is a graph. On the CPU it is a list of kernels with their buffers bound, which compiled code runs.
 """
 
 import math
@@ -47,6 +47,11 @@ def fresh(*shape: int) -> Tensor:
     return tape.buffers[0][start : start + size].view(shape)
 
 
+def fresh_array(*shape: int) -> np.ndarray:
+    """The same, for what only kernels read."""
+    return np.empty(shape, np.float32) if _tape.get() is None else fresh(*shape).numpy()
+
+
 def next_layer() -> None:
     if (tape := _tape.get()) is not None:
         tape.buffers, tape.used = tape.buffers[::-1], 0
@@ -84,19 +89,23 @@ class Replayer:
         return Replayer()  # recordings point at the original's weights
 
     def __call__(
-        self, step: Callable[..., Tensor], inputs: Sequence[Any], resident: Tensor | None = None, name: Hashable = None
+        self,
+        step: Callable[..., Tensor],
+        inputs: Sequence[Any],
+        resident: Sequence[Tensor | None] = (),
+        name: Hashable = None,
     ) -> Tensor:
         """Return step(*inputs), for inputs that are tensors or None.
 
-        Inputs are copied into fixed buffers. The step may also use the `resident` tensor, such as a
-        cache, where it lies. `name` stands for everything else that the step depends on.
+        Inputs are copied into fixed buffers. The step may also use the `resident` tensors, such as a
+        cache, where they lie. `name` stands for everything else that the step depends on.
         """
         device = inputs[0].device
         backend = backend_for(device)
         if torch.is_grad_enabled() or _tape.get() is not None or not (backend == "cpu" or device.type == "cuda"):
             return step(*inputs)
-        place = None if resident is None else (resident.data_ptr(), resident.shape)
-        key = (name, backend, place, *[x if x is None else x.shape for x in inputs])
+        places = [(x.data_ptr(), x.shape) for x in resident if x is not None]
+        key = (name, backend, *places, *[x if x is None else x.shape for x in inputs])
         if key not in self._recordings:
             self._recordings[key] = None
             if len(self._recordings) > self.MAX_RECORDINGS:
@@ -123,9 +132,12 @@ class Replayer:
             self._buffers = [torch.from_numpy(block[-block.ctypes.data % 64 // 4 :]) for block in blocks]
         with _recording(self._buffers) as tape:
             result = step()
+        from inweave.kernels.cpu.threads import merged
+
+        calls = list(merged(tape.calls))
 
         def replay() -> None:
-            for function, args in tape.calls:
+            for function, args in calls:
                 function(*args)
 
         return replay, result

@@ -182,11 +182,13 @@ class Stack(nn.Module):
         self.register_buffer("turns", None)
         self.register_buffer("distances", None)
         self._replayer = Replayer()
-        self._storage = torch.empty(0)
+        self._storage: dict[str, Tensor] = {}
+        # A spare cache line before each entry keeps one head's keys from falling into a few of a cache's sets.
+        self._columns = 2 * shape.keys + 16 * (shape.keys % 64 == 0)
 
     def room(self, batch: int, capacity: int, like: Tensor) -> Tensor:
         """Zeros for keys and values, on `like`'s device and in its type."""
-        shape = len(self.layers), batch, capacity, 2 * self.shape.keys
+        shape = len(self.layers), batch, capacity, self._columns
         with torch.inference_mode(False):
             if like.is_cuda:
                 return like.new_zeros(shape)
@@ -194,24 +196,23 @@ class Stack(nn.Module):
             block = np.zeros(math.prod(shape) + 16, np.float32)
             return torch.from_numpy(block[-block.ctypes.data % 64 // 4 :][: len(block) - 16]).view(shape).to(like.dtype)
 
-    def cache(self, batch: int, capacity: int, like: Tensor) -> Tensor:
-        """Room in the place of the previous cache, so that recorded passes can use it."""
-        capacity = max(capacity + -capacity % self.BUCKET, 4 * self.BUCKET if batch == 1 else 0)
-        shape = len(self.layers), batch, capacity, 2 * self.shape.keys
-        size, held = math.prod(shape), self._storage
-        if len(held) < size or (held.device, held.dtype) != (like.device, like.dtype):
-            self._storage = self.room(batch, capacity, like).view(-1)
-        return self._storage[:size].view(shape)
-
-    def _worth_recording(self, x: Tensor, share: float = 1.0) -> bool:
-        return not torch.is_grad_enabled() and x.numel() <= self.REPLAYED * share
+    def cache(self, batch: int, capacity: int, like: Tensor, use: str = "cache") -> Tensor:
+        """Room in the place of the previous one for this use, so that recorded passes can keep reading it."""
+        capacity = max(capacity + -capacity % self.BUCKET, 4 * self.BUCKET if batch <= 2 else 0)
+        shape = len(self.layers), batch, capacity, self._columns
+        size, held = math.prod(shape), self._storage.get(use)
+        if held is None or len(held) < size or (held.device, held.dtype) != (like.device, like.dtype):
+            self._storage[use] = held = self.room(batch, capacity, like).view(-1)
+        return held[:size].view(shape)
 
     def read(self, states: Tensor, lengths: Tensor) -> Context:
-        """Project an encoder's output once, for all of this decoder's passes."""
-        projected = [layer.cross.context(states) for layer in self.layers]
-        if not self._worth_recording(states, 4 / len(self.layers)):  # a replay copies them
-            return Context(projected, lengths)
-        return Context(F.pad(torch.stack(projected), (0, 0, 0, -states.shape[1] % self.BUCKET)), lengths)
+        """Project an encoder's output once, for all of this decoder's passes. In inference it replaces the last."""
+        if torch.is_grad_enabled():
+            return Context([layer.cross.context(states) for layer in self.layers], lengths)
+        entries = self.cache(len(states), states.shape[1], states, "context")
+        for layer, own in zip(self.layers, entries, strict=True):
+            own[:, : states.shape[1], -2 * self.shape.queries :] = layer.cross.context(states)
+        return Context(entries, lengths)
 
     def forward(
         self,
@@ -223,20 +224,19 @@ class Stack(nn.Module):
     ) -> Tensor:
         """Run x [batch, length, width] through the first `depth` layers and the final norm."""
         entries, slots, rows, paths = cache or (None, None, None, None)
+        projected, *source = context or (None,)
 
         def step(x: Tensor, visible: Tensor, slots: Tensor | None, rows: Tensor | None, *source: Any) -> Tensor:
             for index, layer in enumerate(islice(self.layers, depth)):
                 next_layer()
                 own = None if entries is None or slots is None else Cache(entries[index], slots, rows, paths)
                 x = layer.attention(x, visible, own, self.turns, self.distances)
-                if source:
-                    x = layer.cross(x, source[0][index], *source[1:])
+                if projected is not None:
+                    x = layer.cross(x, projected[index], *source)
                 x = layer.feed_forward(x)
             return x if self.norm is None else self.norm(x)
 
-        inputs: Any = x, visible, slots, rows, *(context or ())
-        if not self._worth_recording(x) or (context is not None and isinstance(context.projected, list)):
+        inputs: Any = x, visible, slots, rows, *source
+        if torch.is_grad_enabled() or x.numel() > self.REPLAYED or isinstance(projected, list):
             return step(*inputs)
-        return self._replayer(
-            step, inputs, entries, (depth, None if paths is None else (paths.data_ptr(), paths.shape))
-        )
+        return self._replayer(step, inputs, (entries, paths, projected), depth)

@@ -33,7 +33,8 @@ class OwnCodec:
 
     def __init__(self, model: TranslationModel) -> None:
         self._model, self.start, self.end = model, [EOS], EOS
-        self.banned, self.unknown = [PAD] if model.from_fairseq else [BOS, PAD, PLACEHOLDER], None
+        self.banned = [PAD] if model.from_fairseq else [BOS, PAD, PLACEHOLDER]
+        self.unknown: int | None = None
 
     def source(self, text: str) -> list[int]:
         return self._model.source_vocabulary.encode(text)[1:]

@@ -139,7 +139,7 @@ def test_tigs_makes_the_story_likelier_and_stops_by_itself(tiny_gpt2):
     best_word = infiller._baseline.best_word
 
     def watched(vector, tokens, place):
-        losses.append(float(F.cross_entropy(infiller.model(tokens[None])[0, :-1], tokens[1:])))
+        losses.append(float(F.cross_entropy(infiller.model.network(tokens[None])[0, :-1], tokens[1:])))
         return best_word(vector, tokens, place)
 
     infiller._baseline.best_word = watched
@@ -165,7 +165,7 @@ def test_k2t_guarantees_the_new_keywords(gpt2):
 def test_k2t_reads_glove_vectors(tiny_gpt2, tmp_path):
     (tmp_path / "glove.txt").write_text("rain 1 0\nthe 3 4\nhe -1 0\n")
     infiller = Infiller.from_pretrained(tiny_gpt2, "k2t", word_vectors=tmp_path / "glove.txt")
-    ids = [infiller.tokenizer.encode(text).ids[0] for text in (" the", "He", ".")]
+    ids = [infiller.model.tokenizer.encode(text).ids[0] for text in (" the", "He", ".")]
     with torch.no_grad():
         assert infiller._baseline.similarities(["Rain"])[0, ids].tolist() == pytest.approx([0.6, 0, 0])
     assert "no GloVe vectors" not in infiller.infill("Tom left.", "Rain fell.").flags

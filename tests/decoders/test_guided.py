@@ -173,3 +173,10 @@ def test_language_tokens():
 def test_the_bonus_yields_where_the_meaning_differs(t5, stored, target, old, new, wanted):
     translator = Translator.from_pretrained(Memory.build([(stored, target)]), method="guided")
     assert wanted in translator.translate(stored.replace(old, new)).text
+
+
+def test_a_draft_lends_its_wording_but_not_its_mistakes(t5):
+    translator, text = Translator.from_pretrained(method="guided"), "The file could not be saved."
+    assert "abgespeichert" not in translator.translate(text).text
+    assert "abgespeichert" in translator.translate(text, "Die Datei konnte nicht abgespeichert werden.").text
+    assert "gespeichert" in translator.translate(text, "Die Datei konnte nicht geöffnet werden.").text

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer, GPT2LMHeadModel
 from inweave import Infiller, InweaveError
 from inweave.decoders.options import Options
 from inweave.decoders.r2t import StoryWriter
-from inweave.decoders.sentences import first_boundary, split_sentences
+from inweave.decoders.sentences import first_boundary, sentence_ends, split_sentences
 from inweave.formats.stories import read_stories
 from inweave.kernels import use_backend
 from inweave.models.language import LanguageModel
@@ -70,6 +70,8 @@ def test_a_certain_boundary_is_where_the_whole_text_has_it(pieces):
     for size in range(len(pieces)):
         early = first_boundary("".join(pieces[:size]), complete=False)
         assert early in (None, first_boundary("".join(pieces), complete=True))
+    ends = sentence_ends("".join(pieces))
+    assert first_boundary("".join(pieces), complete=True) == (ends[0] if len(ends) > 1 else None)
 
 
 def test_the_schedule():

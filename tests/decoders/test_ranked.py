@@ -64,7 +64,11 @@ def test_the_example_stories_stay_out_of_other_prose(infiller):
 
 def test_the_users_examples_set_the_style(gpt2):
     cheerful = [(left, f"Luckily, {middle}", right) for left, middle, right in exemplars.STORIES]
-    assert Infiller.from_pretrained(gpt2, examples=cheerful).infill(*PROSE[1]).text.startswith("Luckily, ")
+    assert (
+        Infiller.from_pretrained(gpt2, examples=cheerful)
+        .infill("Tom lost his keys.", "He got in.")
+        .text.startswith("Luckily, ")
+    )
     with pytest.raises(InweaveError, match="examples are too long"):
         Infiller.from_pretrained(gpt2, examples=cheerful * 9)
 

@@ -50,7 +50,8 @@ msgstr[1] ""
 XLIFF_1 = """<xliff version="1.2" xmlns="urn:oasis:names:tc:xliff:document:1.2">
 <file original="a" datatype="html" source-language="en-US" target-language="de"><body>
 <trans-unit id="1"><source>Open</source><target>Öffnen</target></trans-unit>
-<trans-unit id="2"><source> Tap <g id="1">Pay</g> for <x id="2"/> items &lt;now&gt;</source><note>kept</note></trans-unit>
+<trans-unit id="2"><source> Tap <g id="1">Pay</g> for <x id="2"/> items &lt;now&gt;</source>
+<note>kept</note></trans-unit>
 <trans-unit id="3" translate="no"><source>Brand</source></trans-unit>
 <trans-unit id="4"><source>Shut</source><target state="needs-review-translation">Zu</target></trans-unit>
 </body></file></xliff>"""
@@ -152,7 +153,7 @@ def test_faults_leave_the_earlier_output(cli, examples, tmp_path):
     (tmp_path / "out").write_text("earlier")
     cases = {
         "a.po": (PO.replace('msgid "Shut"', "msgid Shut"), "a.po, line 15: not a valid"),
-        "b.xlf": (XLIFF_1[:-9], "b.xlf, line 7: not well-formed"),
+        "b.xlf": (XLIFF_1[:-9], "b.xlf, line 8: not well-formed"),
         "c.xlf": (XLIFF_1.replace('"de"', '"fr"'), "not from en-us to fr"),
     }
     Memory.load(examples / "memory.en-de.tsv").save(tmp_path / "tm")

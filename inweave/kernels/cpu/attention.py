@@ -3,16 +3,15 @@
 from typing import Any
 
 import numpy as np
-from numba import prange
 from torch import Tensor
 
 from inweave.kernels.cpu.arrays import floats, indices
-from inweave.kernels.cpu.scalar import exp, f32, inlined, kernel, parallel
+from inweave.kernels.cpu.scalar import exp, f32, inlined, kernel
 from inweave.kernels.cpu.threads import share, spread
 from inweave.kernels.cpu.vector import LANES, filled, larger, multiply_add, put_totals, put_vector, vector_at
-from inweave.kernels.replay import dense, fresh, launch
+from inweave.kernels.replay import dense, fresh
 
-_WORTH_A_THREAD = 1 << 15  # entries of keys read
+_WORTH_A_THREAD = 1 << 14  # entries of keys read
 u64 = np.uint64
 
 
@@ -73,8 +72,10 @@ def _attend(
     weights, places = np.zeros(longest + 2 * LANES, np.float32), np.zeros(longest + LANES, np.int64)
     flat_query, flat, flat_out = query.reshape(-1), context.reshape(-1), out.reshape(-1)
     located, known = -1, 0  # the row that `places` is for, and how much of it is filled
+    # A head's keys stay in the cache for the rows that share a long prefix. Short contexts stream best row by row.
+    by_head = visible.max() > 96
     for task in share(batch * heads, part, parts):
-        head, b = task // batch, task % batch  # a head's keys stay in the cache for the rows that share them
+        head, b = (task // batch, task % batch) if by_head else (task % heads, task // heads)
         row = min(max(rows[b] if len(rows) else b, 0), (len(paths) or sources) - 1)
         keys = stride - 2 * width // group + head // group * size
         for i in range(queries):
@@ -107,15 +108,6 @@ def _attend(
             _mix(weights, mass, flat, places, keys + width // group, size, count, flat_out, o)
 
 
-@parallel
-def _attend_all(
-    parts: int, query: Any, context: Any, visible: Any, rows: Any, paths: Any, heads: int, group: int, bias: Any,
-    out: Any,
-) -> None:  # fmt: skip
-    for part in prange(parts):
-        _attend(np.int64(part), parts, query, context, visible, rows, paths, heads, group, bias, out)
-
-
 def attention(
     query: Tensor, context: Tensor, visible: Tensor, heads: int, width: int, rows: Tensor | None = None,
     paths: Tensor | None = None, group: int = 1, bias: Tensor | None = None,
@@ -124,14 +116,14 @@ def attention(
     pieces = min(out.numel() * longest // _WORTH_A_THREAD, len(query) * heads)
     arrays = floats(query), floats(context), indices(visible), indices(rows), indices(paths).reshape(-1, longest)
     added = floats(bias, -1, 1 if bias is None else bias.shape[1])
-    spread(_attend, _attend_all, pieces, *arrays, heads, group, added, out.numpy())
+    spread(_attend, pieces, *arrays, heads, group, added, out.numpy())
     return out
 
 
 @kernel
-def _rotate(x: np.ndarray, visible: np.ndarray, turns: np.ndarray, heads: int) -> None:
+def _rotate(part: int, parts: int, x: np.ndarray, visible: np.ndarray, turns: np.ndarray, heads: int) -> None:
     half = turns.shape[1] // 2
-    for row in range(len(x)):
+    for row in share(len(x), part, parts):
         if not 0 < visible[row] <= len(turns):
             raise IndexError("a position is outside its table")
         cos, sin = turns[visible[row] - 1], turns[visible[row] - 1, half:]
@@ -143,22 +135,33 @@ def _rotate(x: np.ndarray, visible: np.ndarray, turns: np.ndarray, heads: int) -
 
 def rotate(projected: Tensor, visible: Tensor, turns: Tensor, heads: int) -> Tensor:
     x = dense(projected)
-    launch(_rotate, floats(x, -1, x.shape[2]), indices(visible).reshape(-1), floats(turns), heads)
+    spread(
+        _rotate,
+        x.numel() // _WORTH_A_THREAD,
+        floats(x, -1, x.shape[2]),
+        indices(visible).reshape(-1),
+        floats(turns),
+        heads,
+    )
     return x
 
 
 @kernel
-def _write(cache: np.ndarray, projected: np.ndarray, slots: np.ndarray, rows: np.ndarray) -> None:
+def _write(
+    part: int, parts: int, cache: np.ndarray, projected: np.ndarray, slots: np.ndarray, rows: np.ndarray
+) -> None:
     size = cache.shape[2]
-    for b in range(len(slots)):
+    for token in share(slots.size, part, parts):
+        b, i = divmod(token, slots.shape[1])
         row = rows[b] if len(rows) else b
-        for i in range(slots.shape[1]):
-            if not (0 <= slots[b, i] < cache.shape[1] and 0 <= row < len(cache)):
-                raise IndexError("a place is outside the cache")
-            source, place = projected[b, i, projected.shape[2] - size :], cache[row, slots[b, i]]
-            for k in range(size):
-                place[k] = source[k]
+        if not (0 <= slots[b, i] < cache.shape[1] and 0 <= row < len(cache)):
+            raise IndexError("a place is outside the cache")
+        source, place = projected[b, i, projected.shape[2] - size :], cache[row, slots[b, i]]
+        for k in range(size):
+            place[k] = source[k]
 
 
 def cache_write(cache: Tensor, projected: Tensor, slots: Tensor, rows: Tensor | None = None) -> None:
-    launch(_write, cache.numpy(), floats(projected), indices(slots), indices(rows))
+    spread(
+        _write, projected.numel() // _WORTH_A_THREAD, cache.numpy(), floats(projected), indices(slots), indices(rows)
+    )

@@ -1,20 +1,19 @@
 """The cosine maximum as the end of a matrix product, a panel of the vocabulary at a time."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from inweave.kernels.cosine import Directions, check_logits
 from inweave.kernels.cpu.arrays import floats, indices
-from inweave.kernels.cpu.panel import matrix, multiply, prepare
-from inweave.kernels.cpu.scalar import exp, f32, kernel, parallel
+from inweave.kernels.cpu.dot import ACTIVATION
+from inweave.kernels.cpu.panel import matrix, multiply, quantize
+from inweave.kernels.cpu.scalar import exp, f32, kernel
 from inweave.kernels.cpu.threads import share, spread
 from inweave.kernels.cpu.vector import larger
-from inweave.kernels.int8 import PANEL
+from inweave.kernels.int8 import GROUP, PANEL
 
 
 @kernel
@@ -33,22 +32,30 @@ def _shift(
     scales: np.ndarray, logits: np.ndarray, strength: float, out: np.ndarray,
 ) -> None:  # fmt: skip
     size, width = table.shape
-    # A token that several sentences have is multiplied once.
-    tokens = np.unique(np.minimum(right.reshape(-1), size - 1))
-    tokens = tokens[tokens >= 0]
-    places = np.searchsorted(tokens, np.minimum(right, size - 1))
+    tokens, places = [np.int64(0)][:0], np.zeros(right.shape, np.int64)
+    seen = np.full(size, -1, np.int32)  # a token that several sentences have is multiplied once
+    for b, t in np.ndindex(right.shape):
+        if right[b, t] >= 0:
+            token = np.int64(min(right[b, t], size - 1))
+            if seen[token] < 0:
+                seen[token] = len(tokens)
+                tokens.append(token)
+            places[b, t] = seen[token]
     units = np.empty((len(tokens), width), np.float32)
     for i, token in enumerate(tokens):
         for k in range(width):
             units[i, k] = table[token, k] * inverse_norms[token]
-    prepared = prepare(units, weight)
+    slots = (len(units) + 3) // 4, (width + GROUP - 1) // GROUP * (weight.ndim == 4), 4
+    values, factors = np.empty((*slots, GROUP), ACTIVATION), np.empty(2 * slots[0] * slots[1] * 4, np.float32)
+    for i in range(len(units)):
+        quantize(units[i], i, len(units), values, factors)
     normalizers = np.empty(len(logits), np.float32)
     for b in range(len(logits)):
         normalizers[b] = _log_sum_exp(logits[b])
 
     products, best = np.zeros((len(tokens) + 3, PANEL), np.float32), np.empty(PANEL, np.float32)
     for panel in share((size + PANEL - 1) // PANEL, part, parts):
-        multiply(prepared, weight, scales, panel, products)
+        multiply(units, values, factors, 0, weight, scales, panel, products)
         left, count = np.uint64(panel * PANEL), np.uint64(min(PANEL, size - panel * PANEL))
         for b in range(len(right)):
             best[:] = 0
@@ -64,20 +71,11 @@ def _shift(
                     out[b, left + i] += logits[b, left + i] - normalizers[b]
 
 
-@parallel
-def _shift_all(
-    parts: int, right: Any, table: Any, inverse_norms: Any, weight: Any, scales: Any, logits: Any,
-    strength: float, out: Any,
-) -> None:  # fmt: skip
-    for part in prange(parts):
-        _shift(np.int64(part), parts, right, table, inverse_norms, weight, scales, logits, strength, out)
-
-
 def _run(logits: Tensor | None, right: Tensor, directions: Directions, strength: float) -> Tensor:
     table, inverse_norms, packed = directions
     out = torch.empty(len(right), len(table))
     spread(
-        _shift, _shift_all, table.numel() >> 17, indices(right), floats(table), floats(inverse_norms),
+        _shift, table.numel() >> 17, indices(right), floats(table), floats(inverse_norms),
         *matrix(packed or table), floats(logits, -1, len(table)), float(strength), out.numpy(),
     )  # fmt: skip
     return out

@@ -43,10 +43,9 @@ def _group(rows: int) -> Any:
     together = 4 if VNNI else max(1, 4 // rows)  # vectors whose sums fit in the registers
 
     def add_group(
-        typing: Any, codes: Any, start: Any, ahead: Any, values: Any, scales: Any, offsets: Any, slot: Any,
-        out: Any, row: Any,
-    ) -> Any:  # fmt: skip
-        """out[row + r] += scales[slot + r] * (values[slot + r] @ weights + offsets[slot + r]), for each r.
+        typing: Any, codes: Any, start: Any, ahead: Any, values: Any, factors: Any, slot: Any, out: Any, row: Any
+    ) -> Any:
+        """out[row + r] += scale * (values[slot + r] @ weights + offset), by factors[slot + r], for each r.
 
         The weights start at byte `start` of `codes`. A share of the bytes from `ahead` is prefetched.
         """
@@ -56,8 +55,8 @@ def _group(rows: int) -> Any:
                 data = data_of(context, builder, signature.args[index], args[index])
                 return builder.gep(data, [builder.mul(first, I64(step))])
 
-            weights, upcoming, result = pointer(0, args[1]), pointer(0, args[2]), pointer(7, args[8], PANEL)
-            quads, scale, offset = pointer(3, args[6], GROUP), pointer(4, args[6]), pointer(5, args[6])
+            weights, upcoming, result = pointer(0, args[1]), pointer(0, args[2]), pointer(6, args[7], PANEL)
+            quads, pairs = pointer(3, args[5], GROUP), pointer(4, args[5], 2)
             floats, lines = ir.VectorType(F32, channels), 4 // rows
             for first in range(0, PANEL, channels * together):
                 columns = range(first, first + channels * together, channels)
@@ -77,9 +76,9 @@ def _group(rows: int) -> Any:
                 for (r, c), vector in sums.items():
                     whole = builder.add(
                         vector if VNNI else _pairs(builder, vector),
-                        splat(builder, load(builder, offset, I64(r), I32), channels),
+                        splat(builder, load(builder, pairs, I64(2 * r + 1), I32), channels),
                     )
-                    factor = splat(builder, load(builder, scale, I64(r), F32), channels)
+                    factor = splat(builder, load(builder, pairs, I64(2 * r), F32), channels)
                     before = load(builder, result, I64(r * PANEL + c), floats)
                     after = call(
                         builder, f"llvm.fmuladd.v{channels}f32", floats, builder.sitofp(whole, floats), factor, before
@@ -87,7 +86,7 @@ def _group(rows: int) -> Any:
                     store(builder, result, I64(r * PANEL + c), after)
 
         index = types.int64
-        return types.none(codes, index, index, values, scales, offsets, index, out, index), generate
+        return types.none(codes, index, index, values, factors, index, out, index), generate
 
     return intrinsic(add_group)
 
@@ -96,11 +95,11 @@ add_group_of_one, add_group_of_four = _group(1), _group(4)
 
 
 @intrinsic
-def quantize_group(typing: Any, x: Any, start: Any, values: Any, scales: Any, offsets: Any, slot: Any) -> Any:
+def quantize_group(typing: Any, x: Any, start: Any, values: Any, factors: Any, slot: Any) -> Any:
     """Turn and round GROUP floats from a flat index into `slot`, with a scale, and an offset for the weights'."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        source, rounded, scale, offset = (data_of(context, builder, signature.args[i], args[i]) for i in (0, 2, 3, 4))
+        source, rounded, pairs = (data_of(context, builder, signature.args[i], args[i]) for i in (0, 2, 3))
         floats, integers = ir.VectorType(F32, GROUP), ir.VectorType(I32, GROUP)
         group = load(builder, source, args[1], floats)
         for bit in (1 << level for level in range(GROUP.bit_length() - 1)):
@@ -115,18 +114,11 @@ def quantize_group(typing: Any, x: Any, start: Any, values: Any, scales: Any, of
         # Adding 1.5 * 2**23 leaves the nearest integer in the low bits.
         shifted = builder.bitcast(builder.fadd(scaled, splat(builder, F32(1.5 * 2**23), GROUP)), integers)
         whole = builder.sub(shifted, splat(builder, I32(0x4B400000), GROUP))
-        store(
-            builder,
-            rounded,
-            builder.mul(args[5], I64(GROUP)),
-            builder.trunc(whole, ir.VectorType(I8 if VNNI else I16, GROUP)),
-        )
-        store(builder, scale, args[5], builder.fdiv(top, F32(127)))
-        store(
-            builder,
-            offset,
-            args[5],
-            builder.mul(call(builder, f"llvm.vector.reduce.add.v{GROUP}i32", I32, whole), I32(-128)),
-        )
+        narrow = builder.trunc(whole, ir.VectorType(I8 if VNNI else I16, GROUP))
+        store(builder, rounded, builder.mul(args[4], I64(GROUP)), narrow)
+        pair = builder.gep(pairs, [builder.mul(args[4], I64(2))])
+        store(builder, pair, I64(0), builder.fdiv(top, F32(127)))
+        total = call(builder, f"llvm.vector.reduce.add.v{GROUP}i32", I32, whole)
+        store(builder, pair, I64(1), builder.mul(total, I32(-128)))
 
-    return types.none(x, types.int64, values, scales, offsets, types.int64), generate
+    return types.none(x, types.int64, values, factors, types.int64), generate

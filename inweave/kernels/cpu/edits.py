@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from numba import njit, prange
+from numba import njit
 from torch import Tensor
 
 from inweave.kernels.cpu.arrays import indices
@@ -75,20 +75,12 @@ def _steps(flat: np.ndarray, i: int, j: int) -> int:
     return total
 
 
-@njit(cache=True, nogil=True, parallel=True)
-def _label_all(
-    parts: int, state: np.ndarray, target: np.ndarray, pad: int, delete: np.ndarray, insert: np.ndarray
-) -> None:
-    for part in prange(parts):
-        _label(np.int64(part), parts, state, target, pad, delete, insert)
-
-
 def edit_oracle(state: Tensor, target: Tensor, pad: int = 1) -> tuple[Tensor, Tensor]:
     check_pair(state, target)
     delete = torch.empty(state.shape, dtype=torch.bool)
     insert = torch.empty(len(state), max(state.shape[1] - 1, 0), dtype=torch.long)
     pair = indices(state), indices(target)
-    spread(_label, _label_all, state.numel() // 2048, *pair, pad, delete.numpy(), insert.numpy())
+    spread(_label, state.numel() // 2048, *pair, pad, delete.numpy(), insert.numpy())
     return delete, insert
 
 

@@ -1,16 +1,14 @@
 """Norm, product, bias, activation and residual in one call, with the output channels split among threads."""
 
 import math
-from typing import Any
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from inweave.kernels.cpu.arrays import floats, indices
-from inweave.kernels.cpu.panel import matrix, multiply, prepare
-from inweave.kernels.cpu.scalar import exp, f32, kernel, parallel
+from inweave.kernels.cpu.panel import NO_ROOM, matrix, multiply, quantize, room_for
+from inweave.kernels.cpu.scalar import exp, f32, inlined, kernel
 from inweave.kernels.cpu.threads import share, spread
 from inweave.kernels.cpu.vector import larger
 from inweave.kernels.int8 import PANEL, Int8Weight
@@ -20,29 +18,48 @@ from inweave.kernels.replay import fresh, launch
 _CODES = {name: code for code, name in enumerate(ACTIVATIONS)}
 _RELU, _GELU, _GELU_TANH, _SILU = _CODES["relu"], _CODES["gelu"], _CODES["gelu_tanh"], _CODES["silu"]
 _BLOCK = 64  # rows multiplied with a panel while it is in the cache
-_WORTH_A_THREAD = 1 << 19  # multiplications, counting a lone row as four for the time its weights take to arrive
+_SMALL = 1 << 19  # bytes of a matrix that stays in a core's cache
+_WORTH_A_THREAD = 1 << 18  # multiplications, counting a lone row as eight for the time its weights take to arrive
+
+
+@inlined
+def _normalize(x: np.ndarray, gain: np.ndarray, shift: np.ndarray, eps: float, out: np.ndarray) -> None:
+    mean = variance = f32(0)
+    for i in range(len(shift)):
+        mean += x[i]
+    mean /= f32(len(x))
+    for i in range(len(x)):
+        variance += (x[i] - mean) * (x[i] - mean)
+    scale = f32(1 / math.sqrt(variance / len(x) + eps))
+    for i in range(len(x)):
+        out[i] = (x[i] - mean) * scale * gain[i]
+    for i in range(len(shift)):
+        out[i] += shift[i]
 
 
 @kernel
-def _normalize(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, eps: float, out: np.ndarray) -> None:
-    width = x.shape[1]
-    for row in range(len(x)):
-        mean = variance = f32(0)
-        for i in range(len(bias)):
-            mean += x[row, i]
-        mean /= f32(width)
-        for i in range(width):
-            variance += (x[row, i] - mean) * (x[row, i] - mean)
-        scale = f32(1 / math.sqrt(variance / width + eps))
-        for i in range(width):
-            out[row, i] = (x[row, i] - mean) * scale * weight[i]
-        for i in range(len(bias)):
-            out[row, i] += bias[i]
+def _prepare(
+    part: int, parts: int, x: np.ndarray, gain: np.ndarray, shift: np.ndarray, eps: float, normalized: np.ndarray,
+    values: np.ndarray, factors: np.ndarray,
+) -> None:  # fmt: skip
+    """Normalize if there is a gain, into `normalized` unless that is empty; and quantize if there is room for it."""
+    spare = np.empty(len(gain), np.float32)
+    for row in share(len(x), part, parts):
+        own = x[row]
+        if len(gain):
+            own = normalized[row] if len(normalized) else spare
+            _normalize(x[row], gain, shift, eps, own)
+        quantize(own, row, len(x), values, factors)
+
+
+def _launch_prepare(x: np.ndarray, norm: Norm | None, normalized: np.ndarray, room: tuple[np.ndarray, ...]) -> None:
+    gain, shift, eps = norm or (None, None, 0.0)
+    spread(_prepare, min(x.size >> 12, len(x)), x, floats(gain), floats(shift), eps, normalized, *room)
 
 
 def layer_norm(x: Tensor, norm: Norm) -> Tensor:
     out, width = fresh(*x.shape), x.shape[-1]
-    launch(_normalize, floats(x, -1, width), floats(norm.weight), floats(norm.bias), norm.eps, floats(out, -1, width))
+    _launch_prepare(floats(x, -1, width), norm, floats(out, -1, width), NO_ROOM)
     return out
 
 
@@ -65,21 +82,19 @@ def _activate(y: np.ndarray, activation: int) -> None:
 
 @kernel
 def _linear(
-    part: int, parts: int, x: np.ndarray, weight: np.ndarray, scales: np.ndarray, bias: np.ndarray,
-    gain: np.ndarray, shift: np.ndarray, eps: float, activation: int, residual: np.ndarray, out: np.ndarray,
+    part: int, parts: int, x: np.ndarray, values: np.ndarray, factors: np.ndarray, weight: np.ndarray,
+    scales: np.ndarray, bias: np.ndarray, activation: int, residual: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     outputs = out.shape[1]
-    products = np.empty((min(len(x), _BLOCK) + 3, PANEL), np.float32)
-    normalized = np.empty((min(len(x), _BLOCK) if len(gain) else 0, x.shape[1]), np.float32)
-    for first in range(0, len(x), _BLOCK):
-        block = x[first : first + _BLOCK]
-        if len(gain):
-            _normalize(block, gain, shift, eps, normalized)
-            block = normalized[: len(block)]
-        prepared = prepare(block, weight)
+    products, panels = np.empty((min(len(x), _BLOCK) + 3, PANEL), np.float32), (outputs + PANEL - 1) // PANEL
+    # Many rows of a small matrix are split by row, which is even and keeps a row on the core that wrote it.
+    by_row = len(x) >= 16 * parts and weight.nbytes <= _SMALL
+    tiles = share((len(x) + 3) // 4, part * by_row, parts if by_row else 1)
+    for first in range(4 * tiles.start, 4 * tiles.stop, _BLOCK):
+        block = x[first : min(first + _BLOCK, 4 * tiles.stop)]
         used = products[: len(block)].reshape(-1)
-        for panel in share((outputs + PANEL - 1) // PANEL, part, parts):
-            multiply(prepared, weight, scales, panel, products)
+        for panel in share(panels, part * (not by_row), 1 if by_row else parts):
+            multiply(block, values, factors, first, weight, scales, panel, products)
             left, size = np.uint64(panel * PANEL), np.uint64(min(PANEL, outputs - panel * PANEL))
             if len(bias):
                 for row in range(len(block)):
@@ -96,15 +111,6 @@ def _linear(
                         out[at, left + i] = products[row, i]
 
 
-@parallel
-def _linear_all(
-    parts: int, x: Any, weight: Any, scales: Any, bias: Any, gain: Any, shift: Any, eps: float, activation: int,
-    residual: Any, out: Any,
-) -> None:  # fmt: skip
-    for part in prange(parts):
-        _linear(np.int64(part), parts, x, weight, scales, bias, gain, shift, eps, activation, residual, out)
-
-
 def linear(
     x: Tensor,
     weight: Tensor | Int8Weight,
@@ -116,18 +122,23 @@ def linear(
     outputs, inputs = weight.shape
     check_linear(x, weight, residual)
     rows, out = floats(x, -1, inputs), fresh(*x.shape[:-1], outputs)
-    gain, shift, eps = norm or (None, None, 0.0)
-    pieces = min(max(len(rows), 4) * inputs * outputs // _WORTH_A_THREAD, outputs // PANEL)
+    stored, scales = matrix(weight)
+    room = room_for(len(rows), stored)
+    if isinstance(weight, Int8Weight):
+        _launch_prepare(rows, norm, rows[:0], room)
+    elif norm is not None:
+        rows = floats(layer_norm(x, norm), -1, inputs)
+    pieces = min(max(len(rows), 8) * inputs * outputs // _WORTH_A_THREAD, max(outputs // PANEL, len(rows) // 16))
     spread(
-        _linear, _linear_all, pieces, rows, *matrix(weight), floats(bias), floats(gain), floats(shift), eps,
-        _CODES[activation], floats(residual, -1, outputs), floats(out, -1, outputs),
+        _linear, pieces, rows, *room, stored, scales, floats(bias), _CODES[activation], floats(residual, -1, outputs),
+        floats(out, -1, outputs),
     )  # fmt: skip
     return out
 
 
 @kernel
-def _gate(x: np.ndarray, activation: int, out: np.ndarray) -> None:
-    for row in range(len(x)):
+def _gate(part: int, parts: int, x: np.ndarray, activation: int, out: np.ndarray) -> None:
+    for row in share(len(x), part, parts):
         y, gates, values = out[row], x[row], x[row, out.shape[1] :]
         for i in range(len(y)):
             y[i] = gates[i]
@@ -138,7 +149,7 @@ def _gate(x: np.ndarray, activation: int, out: np.ndarray) -> None:
 
 def gate(x: Tensor, activation: str) -> Tensor:
     out = fresh(*x.shape[:-1], x.shape[-1] // 2)
-    launch(_gate, floats(x, -1, x.shape[-1]), _CODES[activation], floats(out, -1, out.shape[-1]))
+    spread(_gate, x.numel() >> 13, floats(x, -1, x.shape[-1]), _CODES[activation], floats(out, -1, out.shape[-1]))
     return out
 
 

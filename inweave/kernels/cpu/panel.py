@@ -1,17 +1,19 @@
 """The products of a block of rows with PANEL rows of a matrix, in int8 or float32."""
 
-from typing import Any
+import math
 
 import numpy as np
 from torch import Tensor
 
 from inweave.kernels.cpu.arrays import floats
 from inweave.kernels.cpu.dot import ACTIVATION, GROUP_BYTES, add_group_of_four, add_group_of_one, quantize_group
-from inweave.kernels.cpu.scalar import kernel
-from inweave.kernels.cpu.vector import LANES, filled, multiply_add, total, vector_at
+from inweave.kernels.cpu.scalar import inlined, kernel
+from inweave.kernels.cpu.vector import LANES, filled, multiply_add, put_vector, total, vector_at
 from inweave.kernels.int8 import GROUP, PANEL, Int8Weight
+from inweave.kernels.replay import fresh_array
 
 _PREFETCH = 4096  # bytes ahead of a single row's stream
+NO_ROOM = np.empty((0, 0, 4, GROUP), ACTIVATION), np.empty(0, np.float32)
 
 
 def matrix(weight: Tensor | Int8Weight) -> tuple[np.ndarray, np.ndarray]:
@@ -19,47 +21,57 @@ def matrix(weight: Tensor | Int8Weight) -> tuple[np.ndarray, np.ndarray]:
     return (weight.codes, weight.scales) if isinstance(weight, Int8Weight) else (floats(weight), floats(None))
 
 
-@kernel
-def prepare(x: np.ndarray, weight: np.ndarray) -> Any:
-    """The rows of x as `multiply` takes them: for int8 weights, bytes with a scale for each group."""
-    rows, width = x.shape
-    groups = (width + GROUP - 1) // GROUP if weight.ndim == 4 else 0
-    stride = (rows + 3) // 4 * 4
-    values = np.empty((groups, stride, GROUP), ACTIVATION)  # rows past the last are multiplied, but not used
-    scales, offsets = np.zeros((groups, stride), np.float32), np.empty((groups, stride), np.int32)
-    whole, rest = min(width // GROUP, groups), np.zeros(GROUP, np.float32)
-    for row in range(rows):
-        for group in range(whole):
-            quantize_group(x, row * width + group * GROUP, values, scales, offsets, group * stride + row)
-        if whole < groups:
-            for i in range(width - whole * GROUP):
-                rest[i] = x[row, whole * GROUP + i]
-            quantize_group(rest, 0, values, scales, offsets, whole * stride + row)
-    return x, values, scales, offsets
+def room_for(rows: int, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For rows as int8 weights take them: tiles of four rows, with bytes, a scale and an offset for each group."""
+    if weight.ndim != 4:
+        return NO_ROOM
+    shape = -(-rows // 4), weight.shape[1] * 4 // GROUP, 4
+    slots, size = math.prod(shape), GROUP * np.dtype(ACTIVATION).itemsize // 4
+    block = fresh_array(slots * (size + 2))
+    return block[: slots * size].view(ACTIVATION).reshape(*shape, GROUP), block[slots * size :]
+
+
+@inlined
+def quantize(x: np.ndarray, row: int, rows: int, values: np.ndarray, factors: np.ndarray) -> None:
+    """Store the vector x as one of `rows`. A tile's unused rows are multiplied too, by a scale of zero."""
+    groups, whole = values.shape[1], len(x) // GROUP
+    first = row // 4 * groups * 4 + row % 4
+    for group in range(min(whole, groups)):
+        quantize_group(x, group * GROUP, values, factors, first + group * 4)
+    if whole < groups:
+        rest = np.zeros(GROUP, np.float32)
+        for i in range(len(x) - whole * GROUP):
+            rest[i] = x[whole * GROUP + i]
+        quantize_group(rest, 0, values, factors, first + whole * 4)
+    for unused in range(1, 4 - row % 4 if row + 1 == rows else 0):
+        for group in range(groups):
+            factors[2 * (first + group * 4 + unused)] = 0
 
 
 @kernel
-def multiply(prepared: Any, weight: np.ndarray, scales: np.ndarray, panel: int, out: np.ndarray) -> None:
-    """Fill out[row, channel]; `out` has room for the rows rounded up to four."""
-    x, values, group_scales, offsets = prepared
+def multiply(
+    x: np.ndarray, values: np.ndarray, factors: np.ndarray, first: int, weight: np.ndarray, scales: np.ndarray,
+    panel: int, out: np.ndarray,
+) -> None:  # fmt: skip
+    """Fill out[row, channel] for the rows x, which are quantized from row `first`. `out` has room for whole tiles."""
     if weight.ndim == 4:
-        groups, stride, _ = values.shape
-        start, size = panel * groups * GROUP_BYTES, groups * GROUP_BYTES
-        for row in range(stride):
-            for channel in range(PANEL):
-                out[row, channel] = 0
+        groups = values.shape[1]
+        start, size, own = panel * groups * GROUP_BYTES, groups * GROUP_BYTES, scales[panel * PANEL :]
         for row in range(0, len(x), 4):
+            for i in range(0, 4 * PANEL, LANES):
+                put_vector(out, row * PANEL + i, filled(0))
             for group in range(groups):
-                at, slot = start + group * GROUP_BYTES, group * stride + row
+                at, slot = start + group * GROUP_BYTES, (first + row) * groups + group * 4
                 if row + 1 == len(x):
-                    add_group_of_one(weight, at, at + _PREFETCH, values, group_scales, offsets, slot, out, row)
+                    add_group_of_one(weight, at, at + _PREFETCH, values, factors, slot, out, row)
                 else:  # successive tiles fetch the next panel, a quarter each
                     ahead = start + size + (row // 4 % 4 * groups + group) * (GROUP_BYTES // 4)
-                    add_group_of_four(weight, at, ahead, values, group_scales, offsets, slot, out, row)
-        own = scales[panel * PANEL :]
+                    add_group_of_four(weight, at, ahead, values, factors, slot, out, row)
         for row in range(len(x)):
-            for channel in range(PANEL):
-                out[row, channel] *= own[channel]
+            for i in range(0, PANEL, LANES):
+                put_vector(
+                    out, row * PANEL + i, multiply_add(vector_at(out, row * PANEL + i), vector_at(own, i), filled(0))
+                )
     else:
         _multiply_floats(x, weight, panel * PANEL, out)
 

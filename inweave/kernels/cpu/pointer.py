@@ -9,6 +9,7 @@ from torch import Tensor
 from inweave.kernels.cpu.arrays import floats, indices
 from inweave.kernels.cpu.sampling import first_equal
 from inweave.kernels.cpu.scalar import exp, f32, kernel
+from inweave.kernels.cpu.threads import share, spread
 from inweave.kernels.cpu.vector import larger
 from inweave.kernels.pointer import (
     CASES,
@@ -22,18 +23,18 @@ from inweave.kernels.pointer import (
     TOKEN_BITS,
     Candidates,
 )
-from inweave.kernels.replay import launch
 
 
 @kernel
 def _choose(
+    part: int, parts: int,
     logits: np.ndarray, queries: np.ndarray, cursor: np.ndarray, tokens: np.ndarray, origins: np.ndarray,
     histories: np.ndarray, features: np.ndarray, keys: np.ndarray, reliance: np.ndarray, closing: float,
     chosen: np.ndarray, confidence: np.ndarray,
 ) -> None:  # fmt: skip
     size, width, count = logits.shape[1], keys.shape[1], features.shape[2]
     weights, pointed = np.empty(size, np.float32), np.empty((2, width), np.float32)
-    for n in range(len(logits)):
+    for n in share(len(logits), part, parts):
         row, history, right, query = cursor[0, n], cursor[1, n], cursor[2, n], queries[n]
         top, own = f32(-np.inf), f32(0)
         for v in range(size):
@@ -84,8 +85,9 @@ def choose_token(
 ) -> tuple[Tensor, Tensor]:
     chosen, confidence = torch.empty(len(logits), dtype=torch.long), torch.empty(len(logits))
     tables = *map(indices, candidates[:3]), *map(floats, candidates[3:])
-    launch(
+    spread(
         _choose,
+        len(logits) // 2,
         floats(logits),
         floats(queries),
         indices(cursor),

@@ -1,14 +1,11 @@
 """The nucleus race in about four vectorized passes over a row."""
 
-from typing import Any
-
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from inweave.kernels.cpu.arrays import floats, indices
-from inweave.kernels.cpu.scalar import exp, exponential, f32, kernel, parallel
+from inweave.kernels.cpu.scalar import exp, exponential, f32, kernel
 from inweave.kernels.cpu.threads import share, spread
 from inweave.kernels.cpu.vector import larger
 from inweave.kernels.sampling import INVALID, MIXERS, check_sampling
@@ -85,15 +82,6 @@ def _sample(
             out[b] = _race(scores, top, seeds[b], temperature, top_p, work) if temperature else first_equal(scores, top)
 
 
-@parallel
-def _sample_all(
-    parts: int, logits: Any, seeds: Any, temperature: float, top_p: float, shift: Any, strength: Any,
-    rows: Any, out: Any,
-) -> None:  # fmt: skip
-    for part in prange(parts):
-        _sample(np.int64(part), parts, logits, seeds, temperature, top_p, shift, strength, rows, out)
-
-
 def sample(
     logits: Tensor,
     seeds: Tensor,
@@ -106,7 +94,7 @@ def sample(
     check_sampling(logits, seeds, shift, strength, rows)
     out = torch.empty(len(logits), dtype=torch.long)
     spread(
-        _sample, _sample_all, len(logits), floats(logits), indices(seeds), float(temperature), float(top_p),
+        _sample, len(logits), floats(logits), indices(seeds), float(temperature), float(top_p),
         floats(shift, -1, logits.shape[1]), floats(strength), indices(rows), out.numpy(),
     )  # fmt: skip
     return out

@@ -9,7 +9,6 @@ f32 = np.float32
 FAST = {"reassoc", "contract", "nsz"}  # sums may be reordered; infinities and NaN still count
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=FAST)
 inlined = njit(error_model="numpy", fastmath=FAST, inline="always")
-parallel = njit(cache=True, nogil=True, parallel=True)
 _exact = njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
 
 

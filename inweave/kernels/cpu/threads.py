@@ -1,32 +1,51 @@
-"""Sharing PyTorch's thread count with the Numba kernels."""
+"""Running the Numba kernels on PyTorch's number of threads."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import numba
+import numpy as np
 import torch
 
+from inweave.kernels.cpu.jobs import MAX_PARTS, WORDS, binder, run_alone, run_together
 from inweave.kernels.replay import launch
 
+Call = tuple[Callable[..., Any], tuple[Any, ...]]
 _local = threading.local()
 
 
-def spread(one: Callable[..., None], every: Callable[..., None], pieces: int, *args: Any) -> None:
-    """Launch a kernel on as many threads as PyTorch uses, or as there are `pieces` worth a thread.
+def _threads() -> int:
+    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS, MAX_PARTS)
 
-    `one(part, parts, *args)` does a share of the work, and `every(parts, *args)` all shares in parallel.
-    """
-    wanted = torch.get_num_threads()
-    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)
-    if min(threads, pieces) < 2:
-        launch(one, 0, 1, *args)
-        return
-    if getattr(_local, "threads", 0) != threads:
-        numba.set_num_threads(threads)
+
+def spread(kernel: Any, pieces: int, *args: Any) -> None:
+    """Launch kernel(part, parts, *args), with a part for each thread, or for each of the `pieces` worth one."""
+    jobs = np.empty((1, WORDS), np.int64)
+    binder(kernel)(jobs, *args)
+    jobs[0, 1] = parts = min(_threads(), pieces) if pieces > 1 else 1
+    launch(_run, jobs, parts, args)
+
+
+def _run(jobs: np.ndarray, threads: int, arrays: object) -> None:
+    """`arrays` are held here because the jobs point into them."""
+    if threads > 1 and getattr(_local, "threads", 0) != (wanted := torch.get_num_threads()):
+        numba.set_num_threads(_threads())
         torch.set_num_threads(wanted)  # both use one OpenMP pool, whose size Numba resets when it starts
-        _local.threads = threads
-    launch(every, min(threads, pieces), *args)
+        _local.threads = wanted
+    if run_together(jobs, threads) if threads > 1 else run_alone(jobs):
+        raise IndexError("a token, position or slot is outside its table, or memory ran out")
+
+
+def merged(calls: Sequence[Call]) -> Iterator[Call]:
+    """The same launches, with each run of kernels as one call."""
+    for ours, group in groupby(calls, lambda call: call[0] is _run):
+        if ours:
+            jobs, threads, arrays = zip(*(args for _, args in group), strict=True)
+            yield _run, (np.concatenate(jobs), max(threads), arrays)
+        else:
+            yield from group
 
 
 @numba.njit(cache=True, inline="always")
