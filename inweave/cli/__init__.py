@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import warnings
 
 import typer
 
@@ -45,6 +46,7 @@ def main() -> None:
 
 def run() -> None:
     """`main` as a process. Searching PyTorch's many objects for cycles would take a third of a short run."""
+    warnings.showwarning = lambda message, *_: say(f"inweave: {message}")  # type: ignore[assignment]
     gc.set_threshold(500_000)
     try:
         main()

@@ -12,8 +12,10 @@ from inweave.decoders.masks import Masked, writable
 from inweave.decoders.results import Neighbor, Translation
 from inweave.models.stepwise import Stepwise
 from inweave.retrieval.memory import Match
+from inweave.retrieval.words import word_similarity
 
-_SHORT = 0.6  # of the source's words, below which a part of it has likely been dropped
+_SHORT = 0.6  # of the source's tokens, below which a part of it has likely been dropped
+_BOUNDARY = regex.compile(r"(?<=\w\w\W?)[.!?]\s+\p{Lu}|[。！？].")
 _DRAFT = 0.75  # the similarity that a user's draft counts as
 
 
@@ -50,7 +52,8 @@ class GuidedModel:
         most = self.model.stepper.max_length - len(codec.start)
         for match in item.nearest or () if item.draft is None else [Match(item.text, item.draft, _DRAFT)]:
             source, target = mask.neighbor(match.source, match.target)
-            guide = Guide(codec.source(source), [*codec.target(target), codec.end], match.score, item.draft is None)
+            similarity = min(match.score, word_similarity(item.text, match.source) + 0.1)
+            guide = Guide(codec.source(source), [*codec.target(target), codec.end], similarity, item.draft is None)
             guides += [guide] * (max(len(guide.source), len(guide.target)) <= most)
         tokens = codec.source(mask.text)
         return Sentence(tokens, guides, min(3 * len(tokens) + 20, most))
@@ -70,7 +73,8 @@ class GuidedModel:
         flags += ["length limit"] * (len(sentence.written) >= sentence.limit)
         flags += ["unknown word"] * (codec.unknown in sentence.written)
         size = len(codec.target(mask.text))
-        flags += ["too short"] * (size > 8 and len(sentence.written) < _SHORT * size)
+        fewer = len(_BOUNDARY.findall(written)) < len(_BOUNDARY.findall(text))
+        flags += ["too short"] * (len(sentence.written) < (size if fewer else _SHORT * size * (size > 8)))
         if nearest is not None and draft is None:
             flags += review.distance(nearest) + ["match too long"] * bool(nearest and not sentence.guides)
         before = draft or (matches[0].target if matches else None)

@@ -10,6 +10,7 @@ from inweave.decoders.literals import Literal, find_literals, unnumbered
 from inweave.models.codecs import Codec
 
 _LETTERS = "ZXYQWVK"  # a stand-in is a letter and a number. On dev, T5 copies Z best
+_MNEMONIC = regex.compile(r"(?<=(?<![\w&])\p{Lu}?)[_&](?=\p{L}{2,}\b(?![;(]))")  # as in "_Open" and "E&xit"
 _PIECE = regex.compile(r"[\p{L}\p{M}\d]+|\S")
 
 
@@ -55,6 +56,9 @@ class Masked:
         self._known, self._enabled = known, enabled
         self._letter = next((x for x in _LETTERS if not regex.search(rf"{x} ?\d", text)), _LETTERS[0])
         self._spans: dict[int, _Span] = {}
+        marks = list(_MNEMONIC.finditer(text)) if enabled and len(text) < 80 else []
+        self._mnemonic = text[marks[0].start() :][:2] if len(marks) == 1 else ""
+        text = _MNEMONIC.sub("", text) if self._mnemonic else text
         start, end, self._own = _peeled(text, self._find(text))
         self._edges = text[:start], text[end:]
         self.text = self._masked(text, start, end, self._own, list(range(1, len(self._own) + 1)), self._spans)
@@ -75,6 +79,8 @@ class Masked:
 
     def neighbor(self, source: str, target: str) -> tuple[str, str]:
         """What only its target has gets further numbers, so that it too can be written."""
+        if self._enabled and len(marks := _MNEMONIC.findall(source)) == 1:
+            source, target = _MNEMONIC.sub("", source), target.replace(marks[0], "", 1)
         start, end, spans = _peeled(source, self._find(source))
         masked, unclaimed = (
             self._masked(source, start, end, spans, list(range(1, len(spans) + 1)), {}),
@@ -99,6 +105,11 @@ class Masked:
 
     def restored(self, output: str) -> tuple[str, list[str]]:
         """The output with the real spans, and flags. Lost words go at the end; lost literals are for `repair`."""
+        if self._mnemonic:  # before the same letter if there is one, or else before the first
+            letters = list(regex.finditer(r"\p{L}(?! ?\d)", output))
+            same = [x for x in letters if x[0].lower() == self._mnemonic[1].lower()]
+            place = (same or letters)[0].start() if letters else 0
+            output = output[:place] + self._mnemonic[0] + output[place:]
         pieces = regex.split(rf"{self._letter} ?(\d{{1,3}})(?!\d)", output) if self._enabled else [output]
         output, seen = pieces[0], []
         for number, rest in zip(map(int, pieces[1::2]), pieces[2::2], strict=True):

@@ -3,6 +3,7 @@
 import operator
 import threading
 import unicodedata
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,6 +32,7 @@ class _Request(NamedTuple):
     source: str
     draft: str | None = None
     reference: str | None = None
+    guided: bool = False  # the editor has failed at it
 
     @property
     def text(self) -> str:
@@ -119,9 +121,10 @@ class Translator:
         """None if it cannot be had and the editor can stand in."""
         try:
             return self._stepwise and GuidedModel(self._stepwise(), self.guidance, self.drafting, self.repair)
-        except InweaveError:
+        except InweaveError as error:
             if self.model is None:
                 raise
+            warnings.warn(f"the editor translates distant matches too: {error}", stacklevel=1)
             return None
 
     @cached_property
@@ -169,6 +172,25 @@ class Translator:
 
     def _translate(self, texts: Sequence[list[_Request]], batch_size: int) -> list[Translation]:
         requests = [request for parts in texts for request in parts]
+        results = self._run(requests, batch_size)
+        if again := {i: parts for i, x in enumerate(results) if (parts := self._second_try(requests[i], x))}:
+            for i, result in zip(again, self._translate(list(again.values()), batch_size), strict=True):
+                results[i] = result
+        done = iter(results)
+        return [pieces.joined("".join(x.source for x in parts), list(islice(done, len(parts)))) for parts in texts]
+
+    def _second_try(self, request: _Request, result: Translation) -> list[_Request]:
+        """A pretrained model may drop a sentence of several, and an editor away from its own text may garble a word."""
+        if request.draft is not None or request.reference is not None or not self.repair:
+            return []
+        if "too short" in result.flags and len(sentences := pieces.split(request.source, lambda _: False)) > 1:
+            return list(map(_Request, sentences))
+        doubtful = result.kind == "edited" and {"broken word", "repeated words", "low confidence"} & set(result.flags)
+        if doubtful and self.method == "auto" and self._editing_threshold == review.CLOSE and not request.guided:
+            return [request._replace(guided=True)]
+        return []
+
+    def _run(self, requests: Sequence[_Request], batch_size: int) -> list[Translation]:
         with stage("retrieve"):
             plans = [self._plan(request) for request in requests]
         examples = [attempt.example for plan in plans if isinstance(plan, list) for attempt in plan]
@@ -177,7 +199,7 @@ class Translator:
             decoded = iter(decode(self.model, examples, batch_size, self.max_rounds, self.beam) if self.model else ())
             guided = iter(self._guided.translate(items, batch_size) if items and self._guided else ())
         results = []
-        for (source, draft, _), plan in zip(requests, plans, strict=True):
+        for (source, draft, *_), plan in zip(requests, plans, strict=True):
             if isinstance(plan, Item):
                 plan = next(guided)
             elif isinstance(plan, list):
@@ -190,12 +212,11 @@ class Translator:
                 stored = plan.kind in ("exact", "copied") or draft is not None
                 plan.source, plan.text = source, pieces.laid_out(source, plan.text, stored)
             results.append(plan)
-        done = iter(results)
-        return [pieces.joined("".join(x.source for x in parts), list(islice(done, len(parts)))) for parts in texts]
+        return results
 
     def _plan(self, request: _Request) -> Translation | Item | list[Attempt]:
         """The result, if no model is needed for it."""
-        (source, draft, reference), model, text = request, self.model, request.text
+        (source, draft, reference, _), model, text = request, self.model, request.text
         retrieving = self.method in _RETRIEVING
         if not text:
             return Translation(source, source, kind="blank")
@@ -218,7 +239,7 @@ class Translator:
         if model is None:
             return guided
         distant = self.method == "auto" and (not nearest or nearest[0].score < self._editing_threshold)
-        if distant and draft is None and self._guided and operator.le(*self._guided.size(text)):
+        if (distant or request.guided) and draft is None and self._guided and operator.le(*self._guided.size(text)):
             return guided
         attempts = []
         for i in range(max(1, min(self.neighbors if draft is None else 1, len(nearest)))):

@@ -28,6 +28,8 @@ def _strings(text: Any) -> list[str]:
 class Catalog:
     def __init__(self, path: Path) -> None:
         self._path, self._compiled, data = path, path.suffix.lower() == ".mo", read_bytes(path)
+        if not self._compiled and 0 < data.count(b"\r\n") < data.count(b"\n"):  # the parser takes one kind of line end
+            data = data.replace(b"\r\n", b"\n")
         try:
             self._store: Any = (mo.mofile if self._compiled else pypo.pofile).parsestring(data)
         except (ValueError, LookupError, struct.error, base.ParseError) as error:

@@ -45,3 +45,8 @@ def longest_substring(a: Sequence[str], b: Sequence[str]) -> float:
 
 def longest_subsequence(a: Sequence[str], b: Sequence[str]) -> float:
     return _distances().LCSseq.similarity(a, b)
+
+
+def word_similarity(a: str, b: str) -> float:
+    """Edit similarity without punctuation, by which "Open..." and "Quit..." would be close."""
+    return edit_similarity(*([word for word in words(text) if word[-1].isalnum()] for text in (a, b)))

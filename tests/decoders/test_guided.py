@@ -180,3 +180,19 @@ def test_a_draft_lends_its_wording_but_not_its_mistakes(t5):
     assert "abgespeichert" not in translator.translate(text).text
     assert "abgespeichert" in translator.translate(text, "Die Datei konnte nicht abgespeichert werden.").text
     assert "gespeichert" in translator.translate(text, "Die Datei konnte nicht geöffnet werden.").text
+
+
+def test_no_sentence_is_dropped(t5):
+    text = "Could not find Metalink data in HTTP response. Downloading file using HTTP GET."
+    assert "GET" in Translator.from_pretrained(method="guided", tgt="fr").translate(text).text
+
+
+def test_without_the_pretrained_model_the_editor_stands_in(memory, monkeypatch, tmp_path):
+    monkeypatch.setattr("inweave.decoders.systems.default_model", lambda *_: tmp_path)
+    with pytest.warns(UserWarning, match="editor translates distant matches too"):
+        assert "distant match" in Translator.from_pretrained(memory).translate("Zebras graze in the valley").flags
+
+
+def test_a_mnemonic_stays_and_shared_punctuation_is_no_match(t5):
+    translator = Translator.from_pretrained(Memory.build([("_Change...", "Ä_ndern...")]), method="guided")
+    assert translator.translate("_Settings...").text.startswith("Ein_stellungen")

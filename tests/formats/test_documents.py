@@ -183,3 +183,9 @@ def test_every_public_file_is_read_and_filled(data, tmp_path):
         assert in_toolkit(out)
         if path.suffix == ".po":
             msgfmt(out)
+
+
+def test_mixed_line_ends_lose_nothing(tmp_path):
+    (tmp_path / "a.po").write_bytes(PO.encode())
+    (tmp_path / "b.po").write_bytes(PO.replace("\n", "\r\n", 12).encode())
+    assert read_units([tmp_path / "b.po"], "en", "de") == read_units([tmp_path / "a.po"], "en", "de")
