@@ -18,8 +18,9 @@ check: .venv/installed
 
 # For a GPU machine with PyTorch and Triton but no network: it installs and downloads nothing.
 bench-gpu:
-	$(PYTHON) -m pytest tests/kernels tests/models/test_causal.py tests/decoders/test_replay.py -k "not perplexity and not compile"
-	$(PYTHON) -m pytest bench/ --device cuda --model random:gpt2-xl --benchmark-json $(JSON) $(ARGS)
+	HF_HUB_OFFLINE=1 $(PYTHON) -m pytest tests/kernels tests/models/test_causal.py tests/decoders/test_replay.py \
+		-k "not compile and not other_cpus"
+	HF_HUB_OFFLINE=1 $(PYTHON) -m pytest bench/ --device cuda --model random:gpt2-xl --benchmark-json $(JSON) $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
