@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from inweave.files import atomic_write
+from inweave.files import atomic_write, remove_partials
 
 Record = dict[str, Any]
 
@@ -20,7 +20,8 @@ class Journal:
         plain = output is not None and (output.is_file() or not output.exists()) and output.parent.is_dir()
         self.path = output.with_name(f"{output.name}.{digest}.unfinished") if output and plain else None
         self.done: list[Record] = []
-        if self.path and self.path.is_file():
+        if output and self.path and self.path.is_file():
+            remove_partials(output)
             with suppress(ValueError):  # a kill can cut the last line
                 for line in self.path.read_bytes().splitlines():
                     self.done.append(json.loads(line))

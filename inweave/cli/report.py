@@ -16,15 +16,16 @@ from inweave.formats.text import json_line
 def report(
     runs: Annotated[list[Path], typer.Argument(help="A benchmark's JSON; or an old and a new one, to compare them.")],
     output: Annotated[Path | None, typer.Option(help="The HTML page. Default: beside the last JSON file.")] = None,
+    chart: Annotated[Path | None, typer.Option(help="Also write the chart of peers as this SVG file.")] = None,
     json: options.Json = False,
 ) -> None:
     """Give a verdict on each of the papers' speed claims, and write it as a page with plots."""
     from inweave.eval.claims import claims, peers
-    from inweave.eval.page import Table, page
+    from inweave.eval.page import Table, page, peer_chart
     from inweave.eval.timings import read_run, slower
 
     output = output or runs[-1].with_suffix(".html")
-    if len(runs) > 2 or output.resolve() in [path.resolve() for path in runs]:
+    if len(runs) > 2 or {output.resolve(), chart and chart.resolve()} & {path.resolve() for path in runs}:
         raise InweaveError("give one or two JSON files, and an output that is neither")
     *earlier, run = map(read_run, runs)
     tables: list[Table] = [("Claims", [("Claim", "Setting", "Paper", "Ours", "Verdict", "Method"), *claims(run)])]
@@ -58,4 +59,7 @@ def report(
     content = page(run, tables)
     with atomic_write(output) as file:
         file.write(content.encode(errors="replace"))
+    if chart is not None:
+        with atomic_write(chart) as file:
+            file.write(peer_chart(run).encode())
     say(f"wrote {output}")

@@ -140,11 +140,11 @@ class Infiller:
         """The gaps after those `done`, in order. Each reads the text near it, with the earlier ones filled."""
         chosen, middles = self._options(options), list(done)
         while len(middles) < len(draft.lines):
-            left, right, phrase = draft.around(middles)
+            left, right, *edges = draft.around(middles)
             while len(self.model.encode(left)) > self._room(chosen, 0) and left:
                 left = left[len(left) // 4 + 1 :]
             try:
-                (result,) = self._fill([self._encode(Gap(left, right, phrase), chosen, bool(self._ranked))], chosen)
+                (result,) = self._fill([self._encode(Gap(left, right, *edges), chosen, bool(self._ranked))], chosen)
             except InweaveError as error:
                 raise ItemError(len(middles), str(error)) from None
             middles.append(result.text)
@@ -187,8 +187,8 @@ class Infiller:
         with self._lock:
             if self._ranked is not None:
                 gaps = [
-                    Gap(left.lstrip().rstrip(" \t"), right.strip(" \t"), phrase)
-                    for (left, right, phrase), _, _ in stories
+                    Gap(left.lstrip().rstrip(" \t"), right.strip(" \t"), *edges)
+                    for (left, right, *edges), _, _ in stories
                 ]
                 for story, (middles, steps) in zip(stories, self._ranked.fill(gaps, options), strict=True):
                     others = [Alternative(join_sentences(middle.sentences), middle.score) for middle in middles]

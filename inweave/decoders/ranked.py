@@ -53,7 +53,8 @@ class Recipe:
 class Gap(NamedTuple):
     left: str  # it may end in line breaks, and be empty
     right: str
-    phrase: bool = False  # it lies inside a sentence
+    phrase: bool = False  # it ends inside a sentence
+    inside: bool = False  # it begins inside one
 
 
 class Middle(NamedTuple):
@@ -152,6 +153,7 @@ class Ranked:
         """Examples suit single short sentences. Of ours, those are taken after which the two sides are likeliest."""
         needed = max((len(style.writing) for style in self._styles), default=0) + self.room(options.sentences) + _SHORT
         fitting = [x for x in stories if self._chosen or (_is_short(x.gap) and needed <= self.model.reader.max_length)]
+        fitting = [story for story in fitting if not (story.gap.phrase or story.gap.inside)]
         if len(self._styles) < 2:
             for story in fitting if self._styles else ():
                 story.style = self._styles[0]
@@ -186,7 +188,7 @@ class Ranked:
         model, style, left = self.model, search.story.style, search.left
         if style is None:
             return self._prompt(left) or [max(model.reader.end_of_text, 0)]
-        left = left.strip() + "." * (left[-1:].isalnum() and not search.story.gap.phrase)
+        left = left.strip() + "." * left[-1:].isalnum()
         text = (
             exemplars.question(left, model.decode(search.story.right).strip())
             if writing and self.recipe.ending
@@ -253,7 +255,7 @@ def _is_short(gap: Gap) -> bool:
     plain = all(
         0 < len(x.strip()) <= _SHORT and "\n" not in x and len(re.findall(r"\w\w\w[.!?] ", x)) < 2 for x in sides
     )
-    return plain and not gap.phrase and sum(not x.isascii() for x in gap.left + gap.right if x.isalpha()) < 3
+    return plain and sum(not x.isascii() for x in gap.left + gap.right if x.isalpha()) < 3
 
 
 def _faults(candidate: Candidate, search: _Search) -> list[str]:
@@ -267,7 +269,7 @@ def _faults(candidate: Candidate, search: _Search) -> list[str]:
         "copies the input": copied,
         "repeats itself": repetition(text) > 0,
         "copies an example": bool(style and (names & style.names or overlap(text, style.text, "") > 50)),
-        "no sentence": not search.story.gap.phrase and text[:1] in ",.!?",
+        "no sentence": not (search.story.gap.phrase or search.story.gap.inside) and text[:1] in ",.!?",
         "broken character": "\ufffd" in text,
     }
     return [name for name, found in faults.items() if found]

@@ -11,6 +11,7 @@ from inweave.eval.timings import Run
 
 Table = tuple[str, Sequence[Sequence[str]]]  # a title, then a header and rows
 _OURS, _OTHERS = "#1f6f8b", "#9aa5ad"
+_ENGINES = ("transformers", "ctranslate2", "llama.cpp", "fairseq", "bm25s")
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2328; max-width: 72rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; width: 100% } svg { max-width: 100%; height: auto }
@@ -53,7 +54,7 @@ def _latency(run: Run, group: str) -> str:
         f"{v:,.{int(v < 100)}f}" + " (extrapolated)" * bool(t.about.get("extrapolated"))
         for v, t in zip(values, timings, strict=True)
     ]
-    ours = [timing.name.startswith(("r2t", "neighbor-edit")) for timing in timings]
+    ours = [timing.name.startswith(("r2t", "ranked", "neighbor-edit")) for timing in timings]
     limits = values[0] / 2, values[-1] * (values[-1] / values[0] * 2) ** 0.3
     chart = _bars(
         [t.name for t in timings], values, texts, ours, xscale="log", xlim=limits, xlabel="milliseconds, log scale"
@@ -93,6 +94,22 @@ def _memory_share(run: Run) -> str:
     )
 
 
+def peer_chart(run: Run) -> str:
+    """For each work, how many times as long the fastest other engine takes, as an SVG image."""
+    ratios: dict[str, tuple[float, str]] = {}
+    for (group, name), peer in run.timings.items():
+        ours = run.timings.get((group, str(peer.about.get("versus"))))
+        if ours and name.split()[0] in _ENGINES:
+            found = peer.seconds.value / ours.seconds.value, name.split()[0]
+            ratios[group] = min(found, ratios.get(group, found))
+    if not ratios:
+        return ""
+    values = [ratio for ratio, _ in ratios.values()]
+    texts, limits = [f"{ratio:.3g}× {name}" for ratio, name in ratios.values()], (min(1, *values) * 0.8, max(values) * 4)
+    label = "the fastest peer's time over inweave's, log scale"
+    return _bars(list(ratios), values, texts, [x > 1 for x in values], xscale="log", xlim=limits, xlabel=label)
+
+
 def _table(title: str, rows: Sequence[Sequence[str]]) -> str:
     def cell(tag: str, text: str) -> str:
         return f"<{tag}{f' class={text}' if text in ('holds', 'fails') else ''}>{html.escape(text)}</{tag}>"
@@ -104,6 +121,7 @@ def _table(title: str, rows: Sequence[Sequence[str]]) -> str:
 def page(run: Run, tables: Sequence[Table]) -> str:
     charts = {
         "Latency at batch size 1": "".join(_latency(run, group) for group in (TOKENS, STORY, BASE, TRAINED)),
+        "Beside the fastest peer": peer_chart(run),
         "Quality against latency": _quality(run),
         "Share of the memory limit reached": _memory_share(run),
     }

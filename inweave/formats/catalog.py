@@ -38,7 +38,7 @@ class Catalog:
             raise InweaveError(f"{path}{where}: not a valid gettext catalog ({cause})") from None
         self._header = self._store.parseheader()
         src, tgt = (code_in(self._header.get(key)) for key in ("X-Source-Language", "Language"))
-        self.stated = Stated(src, (tgt,) if tgt else ())
+        self.stated = Stated(src, (tgt,) if tgt and path.suffix.lower() != ".pot" else ())
         self._units = [unit for unit in self._store.units if unit.source and not unit.isheader()]
 
     def _plurals(self, tgt: str) -> tuple[str, int, Callable[[int], int]]:

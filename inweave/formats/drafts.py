@@ -16,8 +16,8 @@ class Draft:
         self._plain = list(map(plain_text, self._parts))
         self.lines = list(accumulate((part.count("\n") for part in self._plain[:-1]), initial=1))[1:]  # of the gaps
 
-    def around(self, middles: Sequence[str]) -> tuple[str, str, bool]:
-        """The text before and after the next gap, and whether it lies inside a sentence."""
+    def around(self, middles: Sequence[str]) -> tuple[str, str, bool, bool]:
+        """The text before and after the next gap, whether it ends inside a sentence, and whether it begins so."""
         index = len(middles)
         left, right = self._plain[index][-2 * LEFT :], self._plain[index + 1]
         while index and len(left) <= LEFT:
@@ -31,7 +31,8 @@ class Draft:
             re.sub(r"(?<=[\w,.;]) ?\n(?=[a-z])|(?<=[a-z,]) ?\n(?=\w|\Z)", " ", side) for side in (left, right)
         )
         first = right.lstrip()[:1]
-        return left, right, first.islower() or (first != "" and first in ",;:.!?、。" and bool(left.strip()))
+        phrase = first.islower() or (first != "" and first in ",;:.!?、。" and bool(left.strip()))
+        return left, right, phrase, bool(re.search(r"[\w,] *\Z", left[-100:]))
 
     def filled(self, middles: Sequence[str]) -> str:
         return "".join(part + middle for part, middle in zip(self._parts, [*middles, ""], strict=True))

@@ -83,9 +83,11 @@ def read_units(paths: Sequence[Path], src: str, tgt: str) -> list[Row]:
     other suffix. A file of no known format is a table.
     """
     found: list[Row] = []
-    suffixes = [f".{code.lower()}" for code in (src, tgt)]
     aligned: set[Path] = set()
     for path in paths:
+        suffixes = [f".{code.lower()}" for code in (src, tgt)]
+        if not all(path.with_suffix(suffix).exists() for suffix in suffixes if path.name):
+            suffixes = [f".{languages.primary(code)}" for code in (src, tgt)]
         if path.suffix.lower() == ".tmx":
             from inweave.formats import tmx
 

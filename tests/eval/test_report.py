@@ -51,7 +51,7 @@ def test_each_claim_holds_fails_or_is_not_measured(cli, tmp_path):
 def test_the_page_is_self_contained_and_text_stays_text(cli, tmp_path):
     assert "| fails " in cli("report", write(tmp_path / "out.json"))[1]
     page = (tmp_path / "out.html").read_text()
-    assert page.count("<svg") == 6 and ">50%<" in page and "&lt;b&gt;CPU" in page
+    assert page.count("<svg") == 7 and ">50%<" in page and "&lt;b&gt;CPU" in page
     assert "<script" not in page and not re.search(r'(src|href)="(?!#)', page)
 
 

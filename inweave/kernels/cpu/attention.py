@@ -8,7 +8,7 @@ from torch import Tensor
 from inweave.kernels.cpu.arrays import floats, indices
 from inweave.kernels.cpu.scalar import exp, f32, inlined, kernel
 from inweave.kernels.cpu.threads import share, spread
-from inweave.kernels.cpu.vector import LANES, filled, larger, multiply_add, put_totals, put_vector, vector_at
+from inweave.kernels.cpu.vector import LANES, filled, larger, multiply_add, prefetch, put_totals, put_vector, vector_at
 from inweave.kernels.replay import dense, fresh
 
 _WORTH_A_THREAD = 1 << 14  # entries of keys read
@@ -88,6 +88,11 @@ def _attend(
                 for j in range(known, count):
                     places[u64(j)] = (row * capacity + j) * stride
             located, known = row, max(known, count)
+            if i == 0 and (batch == 1 or not by_head):  # the next head's entries are too scattered for the hardware
+                for j in range(count):
+                    for d in range(keys + size, keys + 2 * size, LANES):
+                        prefetch(flat, places[u64(j)] + d)
+                        prefetch(flat, places[u64(j)] + d + width // group)
             _score(
                 flat_query, (b * queries + i) * query.shape[2] + head * size, flat, places, keys, size, count, weights
             )

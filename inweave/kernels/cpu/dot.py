@@ -13,7 +13,7 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from inweave.kernels.cpu.vector import F32, I8, I16, I32, I64, call, data_of, load, splat, store
+from inweave.kernels.cpu.vector import F32, I8, I16, I32, I64, call, data_of, load, prefetch_line, splat, store
 from inweave.kernels.int8 import GROUP, PANEL
 
 VNNI = "+avx512vnni" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
@@ -63,8 +63,7 @@ def _group(rows: int) -> Any:
                 sums = {(r, c): ir.VectorType(I32, 16)(None) for r in range(rows) for c in columns}
                 for q in range(_QUADS):
                     for line in range(q * lines, (q + 1) * lines) if first == 0 else ():
-                        address = builder.gep(upcoming, [I64(line * 64)])
-                        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(2), I32(1))  # into L2
+                        prefetch_line(builder, builder.gep(upcoming, [I64(line * 64)]))
                     block = {
                         c: load(builder, weights, I64((q * PANEL + c) * 4), ir.VectorType(I8, channels * 4))
                         for c in columns

@@ -1,17 +1,18 @@
-"""The nucleus race in about four vectorized passes over a row."""
+"""The nucleus race in a few vectorized passes over a row."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from inweave.kernels.cpu.arrays import floats, indices
-from inweave.kernels.cpu.scalar import exp, exponential, f32, kernel
+from inweave.kernels.cpu.scalar import exp, exponential, f32, inlined, kernel
 from inweave.kernels.cpu.threads import share, spread
 from inweave.kernels.cpu.vector import larger
 from inweave.kernels.sampling import INVALID, MIXERS, check_sampling
 
 u32 = np.uint32
 _A, _B, _C = map(u32, MIXERS)
+_BLOCK = 512
 
 
 @kernel
@@ -27,32 +28,53 @@ def first_equal(values: np.ndarray, wanted: np.float32) -> int:
     return INVALID
 
 
+@inlined
+def _uniform(token: int, seed: int) -> np.float32:
+    x = u32(u32(token) * _A + u32(seed))
+    x = u32(u32(x ^ (x >> u32(16))) * _B) ^ u32(seed >> 32)
+    x = u32(u32(x ^ (u32(x) >> u32(15))) * _C)
+    x = u32(u32(x ^ (x >> u32(15))) * _B)
+    return (f32(np.int32(x >> u32(1))) + f32(0.5)) * f32(2.0**-31)
+
+
 @kernel
-def _race(scores: np.ndarray, top: np.float32, seed: int, temperature: float, top_p: float, work: np.ndarray) -> int:
-    size, weights, speeds = len(scores), work[0], work[1]
-    low, high, sharpness = u32(seed), u32(seed >> 32), f32(min(1 / temperature, 1e30))
-    mass, fastest = np.float64(0), f32(0)
-    for v in range(size):
-        weights[v] = exp((scores[v] - top) * sharpness)
-        mass += weights[v]
-    for v in range(size):
-        x = u32(u32(v) * _A + low)
-        x = u32(u32(x ^ (x >> u32(16))) * _B) ^ high
-        x = u32(u32(x ^ (u32(x) >> u32(15))) * _C)
-        x = u32(u32(x ^ (x >> u32(15))) * _B)
-        uniform = (f32(np.int32(x >> u32(1))) + f32(0.5)) * f32(2.0**-31)
-        speeds[v] = weights[v] / exponential(-larger(-uniform, f32(2.0**-24 - 1)))
-        fastest = larger(fastest, speeds[v])
+def _fastest(weights: np.ndarray, seed: int) -> int:
+    """A clock is never below its uniform variate, which rules out most blocks with no logarithm."""
+    winner, record, speeds = 0, f32(0), np.empty(_BLOCK, np.float32)
+    for start in range(0, len(weights), _BLOCK):
+        block, hopeful, top = weights[start : start + _BLOCK], np.int32(0), f32(0)
+        for i in range(len(block)):
+            hopeful = np.int32(hopeful | (block[i] > record * _uniform(start + i, seed)))
+        if hopeful:
+            for i in range(len(block)):
+                speeds[i] = block[i] / exponential(-larger(-_uniform(start + i, seed), f32(2.0**-24 - 1)))
+                top = larger(top, speeds[i])
+            if top > record:
+                winner, record = start + first_equal(speeds[: len(block)], top), top
+    return winner
+
+
+@kernel
+def _race(scores: np.ndarray, top: np.float32, seed: int, temperature: float, top_p: float, weights: np.ndarray) -> int:
+    sharpness, mass = f32(min(1 / temperature, 1e30)), np.float64(0)
+    for start in range(0, len(scores), _BLOCK):
+        given, block, total = scores[start : start + _BLOCK], weights[start : start + _BLOCK], f32(0)
+        for i in range(len(block)):
+            block[i] = exp((given[i] - top) * sharpness)
+            total += block[i]
+        mass += total
     while True:
-        winner = first_equal(speeds, fastest)
+        winner = _fastest(weights, seed)
         if top_p >= 1:
             return winner
-        level, before, fastest = scores[winner], np.float64(0), f32(0)
-        for v in range(size):
-            ahead = (scores[v] > level) | ((scores[v] == level) & (np.int32(v) < np.int32(winner)))
-            before += weights[v] if ahead else f32(0)
-            speeds[v] = speeds[v] if ahead else f32(0)
-            fastest = larger(fastest, speeds[v])
+        level, before = scores[winner], np.float64(0)
+        for start in range(0, len(scores), _BLOCK):
+            given, block, total = scores[start : start + _BLOCK], weights[start : start + _BLOCK], f32(0)
+            for i in range(len(block)):
+                ahead = (given[i] > level) | ((given[i] == level) & (np.int32(i) < np.int32(winner - start)))
+                block[i] = block[i] if ahead else f32(0)
+                total += block[i]
+            before += total
         if before < top_p * mass or before == 0:
             return winner
 
@@ -63,23 +85,23 @@ def _sample(
     shift: np.ndarray, strength: np.ndarray, rows: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     size = logits.shape[1]
-    work = np.empty((3, size), np.float32)
+    work = np.empty((2, size), np.float32)
     for b in share(len(logits), part, parts):
-        scores = logits[b]
+        scores, top, broken = logits[b], f32(-np.inf), np.int32(0)
         if len(shift):
-            own, scores = shift[min(max(rows[b], 0), len(shift) - 1) if len(rows) else b], work[2]
+            own, given, scores = shift[min(max(rows[b], 0), len(shift) - 1) if len(rows) else b], scores, work[1]
+            factor = strength[b]
             for v in range(size):
-                scores[v] = logits[b, v] + strength[b] * own[v]
-        top, broken = f32(-np.inf), np.int32(0)
+                scores[v] = given[v] + factor * own[v]
         for v in range(size):
-            broken = np.int32(broken | (not scores[v] < f32(np.inf)))
-        if not broken:
-            for v in range(size):
-                top = larger(top, scores[v])
-        if top == -np.inf:
+            finite = scores[v] < f32(np.inf)
+            broken, top = np.int32(broken | (not finite)), larger(top, scores[v] if finite else f32(0))
+        if broken or top == -np.inf:
             out[b] = INVALID
         else:
-            out[b] = _race(scores, top, seeds[b], temperature, top_p, work) if temperature else first_equal(scores, top)
+            out[b] = (
+                _race(scores, top, seeds[b], temperature, top_p, work[0]) if temperature else first_equal(scores, top)
+            )
 
 
 def sample(

@@ -135,3 +135,16 @@ def larger(typing: Any, a: Any, b: Any) -> Any:
         return call(builder, "llvm.maxnum.f32", F32, *args, fastmath=("nnan", "nsz"))
 
     return types.float32(types.float32, types.float32), generate
+
+
+def prefetch_line(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """Into the second-level cache, which streams faster than the first."""
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.bitcast(address, I8.as_pointer()), I32(0), I32(2), I32(1))
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        prefetch_line(builder, builder.gep(data_of(context, builder, array, args[0]), [args[1]]))
+
+    return types.none(array, types.int64), generate
