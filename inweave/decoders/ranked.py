@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from inweave.decoders import exemplars
+from inweave.decoders import exemplars, merits
 from inweave.decoders.candidates import Candidate, Steering, bans
 from inweave.decoders.keywords import keywords
 from inweave.decoders.options import Options
@@ -21,13 +21,10 @@ from inweave.decoders.sentences import join_sentences, space_before
 from inweave.formats.stories import Exemplar
 from inweave.kernels.stages import stage
 from inweave.models.language import LanguageModel
-from inweave.retrieval.words import edit_similarity, longest_subsequence, words
 
 WINDOW = 48  # tokens in a sentence; half as many where examples show short ones
 RIGHT_TOKENS = 48  # of the right text that steer and rank
 MAX_KEYWORDS = 12
-MAX_OVERLAP = 25  # OP of one sentence
-NEAR_COPY = 0.65  # edit similarity to either side
 _ROUNDS = 3  # of sampling, while too few candidates are free of faults
 _SHORT = 200  # characters of a side that examples can stand for
 
@@ -110,10 +107,7 @@ class Ranked:
     def _style(self, examples: Sequence[Exemplar]) -> _Style:
         told = exemplars.told(examples)
         writing = exemplars.answered(examples) if self.recipe.ending else told
-        around = " ".join(f"{left} {right}" for left, _, right in examples)
-        names = {x for x in keywords(told) if x[0].isupper() and not re.search(rf"\b{x.lower()}\b", told)}
-        names = {x for x in names if x in around or told.count(x) == 1}  # what many middles alone have is their style
-        return _Style(self._prompt(writing), self._prompt(told), told, frozenset(names))
+        return _Style(self._prompt(writing), self._prompt(told), told, merits.names_in(examples))
 
     def _prompt(self, text: str) -> list[int]:
         """Line breaks at the end are tokenized as they are before a word."""
@@ -220,7 +214,7 @@ class Ranked:
         recipe, finalists, texts, counts = self.recipe, [], [], []
         for search in searches:
             agreement, distinct = (
-                _agreement([x.text for x in search.candidates]),
+                merits.agreement([x.text for x in search.candidates]),
                 {x.text: x for x in search.candidates},
             )
             gap, context = search.story.gap, self._context(search, writing=False)
@@ -259,27 +253,13 @@ def _is_short(gap: Gap) -> bool:
 
 
 def _faults(candidate: Candidate, search: _Search) -> list[str]:
-    text, left, right, style = candidate.text, search.left, search.story.gap.right, search.story.style
-    own, around = words(text), [words(left)[-2 * WINDOW :], words(right)[: 2 * WINDOW]]
-    near = [around[0][-len(own) :], around[1][: len(own)], *around]
-    copied = overlap(text, left, right) > MAX_OVERLAP or any(edit_similarity(own, side) >= NEAR_COPY for side in near)
-    names = set(re.findall(r"\w+", text)) - set(re.findall(r"\w+", f"{left} {right}"))
+    gap, style, text = search.story.gap, search.story.style, candidate.text
     faults = {
         "unfinished": not candidate.ended,
-        "copies the input": copied,
+        "copies the input": merits.copies(text, search.left, gap.right),
         "repeats itself": repetition(text) > 0,
-        "copies an example": bool(style and (names & style.names or overlap(text, style.text, "") > 50)),
-        "no sentence": not (search.story.gap.phrase or search.story.gap.inside) and text[:1] in ",.!?",
+        "copies an example": bool(style and merits.leaks(text, f"{search.left} {gap.right}", style.text, style.names)),
+        "no sentence": not (gap.phrase or gap.inside) and text[:1] in ",.!?",
         "broken character": "\ufffd" in text,
     }
     return [name for name, found in faults.items() if found]
-
-
-def _agreement(texts: Sequence[str]) -> dict[str, float]:
-    """The mean share of words that each text has in common with the others, in order."""
-    split = {text: words(text) for text in texts}
-    totals = {
-        text: sum(2 * longest_subsequence(own, split[x]) / max(len(own) + len(split[x]), 1) for x in texts)
-        for text, own in split.items()
-    }
-    return {text: (total - 1) / max(len(texts) - 1, 1) for text, total in totals.items()}

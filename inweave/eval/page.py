@@ -105,7 +105,10 @@ def peer_chart(run: Run) -> str:
     if not ratios:
         return ""
     values = [ratio for ratio, _ in ratios.values()]
-    texts, limits = [f"{ratio:.3g}× {name}" for ratio, name in ratios.values()], (min(1, *values) * 0.8, max(values) * 4)
+    texts, limits = (
+        [f"{ratio:.3g}× {name}" for ratio, name in ratios.values()],
+        (min(1, *values) * 0.8, max(values) * 4),
+    )
     label = "the fastest peer's time over inweave's, log scale"
     return _bars(list(ratios), values, texts, [x > 1 for x in values], xscale="log", xlim=limits, xlabel=label)
 
