@@ -80,3 +80,21 @@ def test_a_story_by_gradients(measure, load, option, stories, method):
         published_iterations=result.steps + left, tokens=len(result.tokens), flags=result.flags, precision="float32",
         backend="reference",
     )  # fmt: skip
+
+
+@pytest.mark.parametrize("name", ["r2t", "ranked"])
+def test_a_story_by_another_model(measure, model_name, option, placement, stories, name):
+    load = Models(model_name, placement.device, model_name == option("--model")[0])
+    if load.size or not load.suffix:
+        pytest.skip("for each further --model that is given by name")
+    infiller, inputs = Infiller(load(placement.precision), name), stories[: STORIES // 2]
+    about = load.about | ({"versus": "r2t"} if name == "ranked" else {})
+    assert infiller.infill(*inputs[0][:2]).text
+    measure(
+        lambda story: infiller.infill(*story[:2]),
+        f"infill a story{load.suffix}",
+        name,
+        inputs=inputs,
+        warmup=1,
+        **about,
+    )

@@ -10,12 +10,15 @@ from pathlib import Path
 
 import pytest
 
+from inweave.decoders.infiller import default_model
+
 ROOT = Path(__file__).parent.parent
 README = (ROOT / "README.md").read_text()
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
-def test_the_readmes_commands_print_what_it_shows(cli, gpt2, tmp_path, monkeypatch):
+def test_the_readmes_commands_print_what_it_shows(cli, downloaded, t5, tmp_path, monkeypatch):
+    downloaded(default_model("ranked"))
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     sessions = re.findall(r"^\$ inweave (.*)\n((?:[^$`].*\n)*)", README, re.MULTILINE)
@@ -27,7 +30,8 @@ def test_the_readmes_commands_print_what_it_shows(cli, gpt2, tmp_path, monkeypat
             assert messages + output == shown
 
 
-def test_the_readmes_python_runs(gpt2, monkeypatch, capsys):
+def test_the_readmes_python_runs(downloaded, t5, monkeypatch, capsys):
+    downloaded(default_model("ranked"))
     monkeypatch.chdir(ROOT)
     (code,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
     exec(code, {})

@@ -51,4 +51,5 @@ def run() -> None:
     try:
         main()
     finally:
-        gc.freeze()
+        if "triton" not in sys.modules:  # its bindings complain of whatever is not collected
+            gc.freeze()

@@ -52,7 +52,7 @@ def infill(
     input: Annotated[Path, typer.Option(help="Stories with references.")],
     hypotheses: Hypotheses = None,
     method: options.InfillMethod = "ranked",
-    model: options.LanguageModel = options.GPT2,
+    model: options.LanguageModel = None,
     sentences: options.Sentences = 1,
     strength: options.Strength = None,
     temperature: options.Temperature = None,
@@ -66,6 +66,7 @@ def infill(
     json: options.Json = False,
 ) -> None:
     """Print BLEU-4, ROUGE-L, CIDEr, BERTScore, METEOR, RP and OP, beside copying either end."""
+    from inweave.decoders.infiller import default_model
     from inweave.eval.infilling import score_systems
     from inweave.eval.jobs import Runner
     from inweave.eval.r2t_tables import Experiment
@@ -80,7 +81,12 @@ def infill(
         system = {"method": method, "sentences": sentences, "temperature": temperature, "top_p": top_p}
         system["strength"] = options.strength_from(strength)
         experiment = Experiment(
-            model, Runner(None, choose_device(device), progress), precision, batch_size, reverse_model, say
+            model or default_model(method),
+            Runner(None, choose_device(device), progress),
+            precision,
+            batch_size,
+            reverse_model,
+            say,
         )
         with naming_lines(input, [story.line for story in stories]):
             records = experiment.run(stories, {method: system}, range(seed, seed + seeds))

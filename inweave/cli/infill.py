@@ -26,7 +26,7 @@ def infill(
     ] = None,
     output: options.Output = None,
     method: options.InfillMethod = "ranked",
-    model: options.LanguageModel = options.GPT2,
+    model: options.LanguageModel = None,
     sentences: options.Sentences = 1,
     strength: options.Strength = None,
     temperature: options.Temperature = None,

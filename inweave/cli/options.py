@@ -31,9 +31,11 @@ Repair = Annotated[bool, Option(help="Put the input's numbers, placeholders, opt
 Src = Annotated[str | None, Option(help="Source language. Default: what the files or the model state, or en.")]
 Tgt = Annotated[str | None, Option(help="Target language. Default: likewise, or de.")]
 
-GPT2 = "openai-community/gpt2"
 InfillMethod = Annotated[str, Option(help="ranked, r2t, left-only, k2t, tigs, delorean or cold.")]
-LanguageModel = Annotated[str, Option(help="A causal language model's Hub name or folder.")]
+LanguageModel = Annotated[
+    str | None,
+    Option(help="A causal language model's Hub name or folder. Default: SmolLM2-135M for ranked, else GPT-2."),
+]
 ReverseModel = Annotated[str | None, Option(help="COLD's right-to-left model.")]
 Sentences = Annotated[int, Option(help="Sentences to write.")]
 Strength = Annotated[

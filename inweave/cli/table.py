@@ -45,7 +45,7 @@ def _infilling(name: str, help: str, middle: int, sweeps: bool, size: int | None
             typer.Option(help="Repeatable. Default: left-only and r2t.", hidden=sweeps or name == "ablation"),
         ] = None,
         sentences: options.Sentences = middle,
-        model: options.LanguageModel = options.GPT2,
+        model: Annotated[str, typer.Option(help="One causal language model for all rows.")] = "openai-community/gpt2",
         reverse_model: options.ReverseModel = None,
         judge: Annotated[str | None, typer.Option(help="A language model whose perplexities are added.")] = None,
         seeds: options.Seeds = 1 if size is None else 10,

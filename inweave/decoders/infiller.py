@@ -24,10 +24,14 @@ from inweave.models.language import LanguageModel
 from inweave.models.placement import Placement
 
 METHODS = ("ranked", "r2t", "left-only", "k2t", "tigs", "delorean", "cold")
-DEFAULT_MODEL = "openai-community/gpt2"
 MAX_BATCH = 1024
 _LONGEST_TOKEN = 128  # characters, to refuse a huge text before it is tokenized
 _RANKED_TOKENS = 4096  # of prompts in one batch, each of which has a dozen candidates
+
+
+def default_model(method: str) -> str:
+    """For `ranked`, the best on dev for its time. The papers' methods keep their papers' family."""
+    return "HuggingFaceTB/SmolLM2-135M" if method == "ranked" else "openai-community/gpt2"
 
 
 class Alternative(NamedTuple):
@@ -69,7 +73,7 @@ class Infiller:
     @classmethod
     def from_pretrained(
         cls,
-        model: Any = DEFAULT_MODEL,
+        model: Any = None,
         method: str = METHODS[0],
         device: str = "auto",
         precision: str = "auto",
@@ -94,6 +98,7 @@ class Infiller:
         if examples is not None and method != "ranked":
             raise InweaveError(f"only the ranked method takes examples, not {method}")
         examples = read_exemplars(Path(examples)) if isinstance(examples, str | Path) else examples
+        model = default_model(method) if model is None else model
         precision = "float32" if gradients and precision == "auto" else precision
         language, placement = (
             LanguageModel.load(model, tokenizer, device, precision),

@@ -7,6 +7,7 @@ from transformers import AutoTokenizer, GPT2LMHeadModel
 
 from inweave import Infiller, InweaveError
 from inweave.decoders import exemplars
+from inweave.decoders.infiller import default_model
 from inweave.decoders.overlap import overlap, repetition
 from inweave.formats.stories import read_stories
 
@@ -55,7 +56,9 @@ def test_candidates_are_distinct_and_in_order(infiller, stories):
         Infiller(infiller.model, "r2t").infill(*stories[0], candidates=2)
 
 
-def test_the_example_stories_stay_out_of_other_prose(infiller):
+@pytest.mark.parametrize("method", ["ranked", "r2t"], ids=["smollm2", "gpt2"])
+def test_the_example_stories_stay_out_of_other_prose(downloaded, method):
+    infiller = Infiller.from_pretrained(downloaded(default_model(method)))
     for result in infiller.infill_many(PROSE, candidates=4):
         for text, _ in result.candidates:
             assert not re.search(r"\b(Sara|Ben|Amy|Joe|Lily|dog|pizza)\b", text)
@@ -96,7 +99,9 @@ def test_a_document_keeps_every_other_byte(cli, gpt2, tmp_path, encoding):
         " every week. [...](a)",
     ]
     (tmp_path / "draft.txt").write_bytes("[...]".join(parts).encode(encoding))
-    status, output, _ = cli("infill", "--input", tmp_path / "draft.txt", "--output", tmp_path / "out.txt", "--json")
+    status, output, _ = cli(
+        "infill", "--input", tmp_path / "draft.txt", "--output", tmp_path / "out.txt", "--json", "--model", gpt2
+    )
     sentence, phrase = (json.loads(line)["text"] for line in output.splitlines())
     assert status == 0 and sentence[-1] in ".!?" and phrase[-1] not in ".!?"
     assert (tmp_path / "out.txt").read_bytes() == (parts[0] + sentence + parts[1] + phrase + parts[2]).encode(encoding)
