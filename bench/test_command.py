@@ -33,8 +33,8 @@ def run(measure, arguments, group, name, **about):
 
 @pytest.mark.parametrize("name", ["r2t", "ranked", "transformers"])
 def test_first_result(measure, model_name, option, name):
-    if model_name.startswith("random:"):
-        pytest.skip("needs a model by name")
+    if model_name.startswith("random:") or not option("--peers"):
+        pytest.skip("give --peers, and a model by name")
     group = "first result" + f", {model_name.rpartition('/')[2]}" * (model_name != option("--model")[0])
     ours = ["-m", "inweave", "infill", LEFT, RIGHT, "--method", name, "--model", model_name]
     theirs = {"versus": "r2t", "backend": "transformers", "precision": "as stored"} if name == "transformers" else {}

@@ -18,8 +18,10 @@ def load(model_name, option, placement):
 
 
 @pytest.fixture(params=WORKS, ids=["1", "32", "long"])
-def work(request, load):
+def work(request, load, option):
     """The group's name, the batch size and the prompt's length."""
+    if request.param != TOKENS and not option("--peers"):
+        pytest.skip("give --peers")
     return request.param + load.suffix, *WORKS[request.param]
 
 
@@ -93,7 +95,7 @@ def test_transformers(measure, load, placement, option, work, name):
     on_gpu, first = placement.device.type == "cuda", work[1:] == WORKS[TOKENS]
     if name != "transformers" and (on_gpu != ("compiled" in name) or (on_gpu and not first)):
         pytest.skip("not among this device's fastest settings")
-    if not (option("--peers") or on_gpu or (first and name == "transformers")):
+    if not (option("--peers") or on_gpu or name == "transformers"):
         pytest.skip("give --peers")
     dtype, expected = torch.bfloat16 if "bfloat16" in name else placement.dtype, None
     if load.size:
