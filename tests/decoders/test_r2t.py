@@ -144,7 +144,9 @@ def test_batches_and_reuse_change_nothing(tiny_gpt2, precision):
 
 
 @pytest.mark.parametrize("backend", ["cpu", "triton"])
-def test_kernels_and_replay_write_what_the_reference_does(tiny_gpt2, backend):
+def test_kernels_and_replay_write_what_the_reference_does(tiny_gpt2, backend, monkeypatch):
+    if backend == "triton" and not torch.cuda.is_available():
+        monkeypatch.setattr("inweave.decoders.r2t.WINDOW", 4)  # the interpreter takes seconds for a step
     infiller = Infiller.from_pretrained(
         tiny_gpt2, "r2t", device="cpu" if backend == "cpu" else "auto", precision="float32", tries=1
     )

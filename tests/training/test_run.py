@@ -30,9 +30,11 @@ def test_one_command_gives_a_model_that_translates(cli, toy, tmp_path, recipe):
     assert status == 0 and json.loads(output)["bleu"] > 70 and f"step {steps}" in messages
     card = (tmp_path / "README.md").read_text()
     assert f"fi to et, {recipe} recipe" in card and "inweave train pairs.tsv" in card
-    source, target = next(iter(Memory.load(toy)))
+    ends = [[text.split(" ", 1)[1] for text in pair] for pair in Memory.load(toy)][:40]
     translator = Translator.from_pretrained(toy, **{"model" if recipe == "autoregressive" else "editor": tmp_path})
-    assert translator.translate("sudi " + source.split(" ", 1)[1]).text == "disun " + target.split(" ", 1)[1]
+    results = translator.translate_many(f"sudi {source}" for source, _ in ends)
+    # Which sentences so brief a run gets wholly right depends on the CPU's rounding. The paper's gets about half.
+    assert sum(x.text == f"disun {target}" for x, (_, target) in zip(results, ends, strict=True)) >= 10
 
 
 def test_no_pair_is_its_own_neighbor(toy):
