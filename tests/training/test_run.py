@@ -22,7 +22,7 @@ def tiny(**changes):
 
 @pytest.mark.parametrize("recipe", ["improved", "paper", "levenshtein", "autoregressive"])
 def test_one_command_gives_a_model_that_translates(cli, toy, tmp_path, recipe):
-    steps = {"improved": 100}.get(recipe, 300)
+    steps = {"improved": 100, "paper": 600}.get(recipe, 300)
     status, output, messages = cli(
         "train", toy, "--src", "fi", "--tgt", "et", "--output", tmp_path, "--recipe", recipe, "--preset", "tiny",
         "--vocabulary", 400, "--batch-tokens", 400, "--steps", steps, "--json",
@@ -33,7 +33,7 @@ def test_one_command_gives_a_model_that_translates(cli, toy, tmp_path, recipe):
     ends = [[text.split(" ", 1)[1] for text in pair] for pair in Memory.load(toy)][:40]
     translator = Translator.from_pretrained(toy, **{"model" if recipe == "autoregressive" else "editor": tmp_path})
     results = translator.translate_many(f"sudi {source}" for source, _ in ends)
-    # Which sentences so brief a run gets wholly right depends on the CPU's rounding. The paper's gets about half.
+    # Which sentences so brief a run gets wholly right depends on the CPU's rounding.
     assert sum(x.text == f"disun {target}" for x, (_, target) in zip(results, ends, strict=True)) >= 10
 
 
