@@ -10,7 +10,6 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from inweave import InweaveError, Memory, Translator
 from inweave.decoders.masks import Masked
-from inweave.formats.parallel import read_pairs
 from inweave.kernels import use_backend
 from inweave.models.codecs import language_token
 from inweave.models.hub import Pretrained
@@ -22,16 +21,6 @@ LEGAL = [
     ("This Regulation shall enter into force today.", "Diese Verordnung tritt heute in Kraft."),
     ("The customs authorities shall levy the duty.", "Die Zollbehörden erheben die Einfuhrabgabe."),
 ]
-
-
-@pytest.fixture(scope="module")
-def memory(examples):
-    return Memory.load(examples / "memory.en-de.tsv")
-
-
-@pytest.fixture(scope="module")
-def pairs(examples):
-    return read_pairs([examples / "test.en-de.tsv"], "en", "de")
 
 
 @pytest.fixture(scope="module")

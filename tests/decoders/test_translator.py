@@ -10,7 +10,6 @@ from inweave.decoders.decode import decode
 from inweave.decoders.editing import edit
 from inweave.decoders.examples import make_example
 from inweave.decoders.spans import SpanPolicy
-from inweave.formats.parallel import read_pairs
 from inweave.kernels import use_backend
 from inweave.models.checkpoint import Biases
 from inweave.models.loading import load_model
@@ -27,16 +26,6 @@ SYSTEMS = {
     "neighbors": {"method": "neighbor-edit", "neighbors": 3},
     "guided": {"method": "guided", "model": MODELS / "autoregressive"},
 }
-
-
-@pytest.fixture(scope="module")
-def memory(examples):
-    return Memory.load(examples / "memory.en-de.tsv")
-
-
-@pytest.fixture(scope="module")
-def pairs(examples):
-    return read_pairs([examples / "test.en-de.tsv"], "en", "de")
 
 
 @pytest.fixture(scope="module")
