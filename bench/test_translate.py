@@ -90,21 +90,18 @@ class Scripted(PlaceholderPolicy):
 
     round = 0
 
-    def delete(self, state, rows, first):
-        chosen = super().delete(state, rows, first).fill_(False)
-        if self.round < ROUNDS:
-            chosen[:, 2 + self.round * 12 : 8 + self.round * 8] = True
-        return chosen
+    def delete(self, states, first):
+        (chosen,) = super().delete(states, first).values()
+        cut = range(2 + self.round * 12, 8 + self.round * 8) if self.round < ROUNDS else ()
+        return {0: [place in cut for place in range(len(chosen))]}
 
-    def counts(self, state, rows, first):
-        chosen = super().counts(state, rows, first).zero_()
-        chosen[:, -1] = LENGTH + 2 - state.shape[1]
+    def open(self, states, first):
+        super().open(states, first)
         self.round += 1
-        return chosen
+        return {0: {len(states[0]) - 2: LENGTH + 2 - len(states[0])}}
 
-    def insert(self, state, rows, first):
-        grown, new = super().insert(state, rows, first)
-        return grown.masked_fill(new, 100 + self.round), new
+    def fill(self, states, gaps):
+        return {0: {gap: [100 + self.round] * len(tokens) for gap, tokens in super().fill(states, gaps)[0].items()}}
 
 
 def base_size(kind):
@@ -140,7 +137,7 @@ def test_base_size(measure, placement, memory, pairs, name, precision):
             return beam_search(network, batch, 4 if "beam" in name else 1, length=LENGTH)[0]
         if name.startswith("neighbor-edit"):
             memory.search(query, 1, paper.retriever)
-        return edit(Scripted(network, batch, Biases(), 4), batch, network.device)[0]
+        return edit(Scripted(network, batch, Biases(), 4), batch)[0]
 
     result = translate(pairs[0][0])
     assert len(result.tokens) == LENGTH + 2 and result.iterations == (LENGTH + 1 if stepwise else ROUNDS)

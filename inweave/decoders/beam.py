@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from inweave.decoders.editing import Decoded
 from inweave.kernels.stages import stage
-from inweave.models.blocks import Cache
-from inweave.models.inputs import Example
+from inweave.models.inputs import Example, on_device
+from inweave.models.passes import Passes
 from inweave.models.seq2seq import Autoregressive
 from inweave.models.vocabulary import BOS, EOS, PAD
 
@@ -28,22 +29,21 @@ def beam_search(
     length: int | None = None,
 ) -> list[Decoded]:
     """The best hypothesis of each sentence by mean log-probability. `length` forces that many tokens."""
-    with stage("encode"):
-        context = network.encode(examples)
     most = network.architecture.max_length - 2
     limits = [length or min(3 * len(example.source) + 20, most) for example in examples]
-    cache = network.decoder.cache(len(examples) * beam, max(limits) + 1, network.embedding.weight)
+    sources = list(map(network.source_of, examples))
+    passes = Passes(network, list(map(len, sources)), max(limits) + 1, beam)
+    with stage("encode"):
+        passes.encode_plain(sources)
+    cache = passes.caches[network.decoder]
     live = [_Hypothesis(0.0, (EOS,), sentence, sentence * beam) for sentence in range(len(examples))]
     finished: list[list[_Hypothesis]] = [[] for _ in examples]
-    forbidden = torch.tensor(banned, device=network.device)
+    forbidden = on_device(banned, network.device)
     step = 0
     while live:
-        table = [(h.tokens[-1], step, step + 1, h.sentence, h.row) for h in live]
-        tokens, slots, visible, sentences, rows = torch.tensor(table, device=network.device).T.contiguous()[..., None]
-        x = network.embedding(tokens, slots)
+        table = [(step, step + 1, h.row, h.sentence, h.tokens[-1], step) for h in live]
         with stage("step"):
-            hidden = network.decoder(x, visible, context.select(sentences[:, 0]), Cache(cache, slots, rows[:, 0]))
-        scores = network.output(hidden[:, 0])
+            scores = network.output(passes.decode(network.embedding, np.array(table).T))
         if beam > 1:
             scores = scores.float().log_softmax(1)
         scores.index_fill_(1, forbidden, -torch.inf)
@@ -63,7 +63,7 @@ def beam_search(
             ranked.sort(key=lambda h: -h.score)
             finished[sentence] += [h for h in ranked[:beam] if h.tokens[-1] == EOS][: beam - len(finished[sentence])]
             if len(finished[sentence]) < beam:
-                live += _seated([h for h in ranked if h.tokens[-1] != EOS][:beam], cache[:, :, :step], beam)
+                live += _seated([h for h in ranked if h.tokens[-1] != EOS][:beam], cache, step, beam)
 
     results = []
     for hypotheses, limit in zip(finished, limits, strict=True):
@@ -73,7 +73,7 @@ def beam_search(
     return results
 
 
-def _seated(hypotheses: list[_Hypothesis], cache: torch.Tensor, beam: int) -> list[_Hypothesis]:
+def _seated(hypotheses: list[_Hypothesis], cache: torch.Tensor, length: int, beam: int) -> list[_Hypothesis]:
     """Give each its own cache row. A parent's first child inherits its row, so only siblings are copied."""
     if len(hypotheses) < 2:
         return hypotheses
@@ -83,6 +83,6 @@ def _seated(hypotheses: list[_Hypothesis], cache: torch.Tensor, beam: int) -> li
     for h in hypotheses:
         row = free.pop() if h.row in seated else h.row
         if row != h.row:
-            cache[:, row] = cache[:, h.row]
+            cache[:, row, :length] = cache[:, h.row, :length]
         seated[row] = h._replace(row=row)
     return list(seated.values())

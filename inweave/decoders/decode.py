@@ -23,22 +23,22 @@ def decode(
     max_rounds: int = MAX_ROUNDS,
     beam: int = 1,
 ) -> list[Decoded]:
-    """Results in the order given; sentences of like length are decoded together."""
+    """Results in the order given; sentences that need about as many passes are decoded together."""
     network = model.network
     results: dict[int, Decoded] = {}
-    order = sorted(range(len(examples)), key=lambda i: -len(examples[i].source))
+    order = sorted(range(len(examples)), key=lambda i: (len(examples[i].start) > 2, -len(examples[i].source)))
     for first in range(0, len(order), batch_size):
         chosen = order[first : first + batch_size]
         batch = [examples[i] for i in chosen]
         if isinstance(network, Autoregressive):
             decoded = beam_search(network, batch, beam, (PAD,) if model.from_fairseq else (BOS, PAD, PLACEHOLDER))
         elif isinstance(network, SpanEditor):
-            decoded = edit(SpanPolicy(network, batch, model.biases), batch, network.device, max_rounds)
+            decoded = edit(SpanPolicy(network, batch, model.biases), batch, max_rounds)
         else:
             assert isinstance(network, Levenshtein)
             policy = PlaceholderPolicy(
                 network, batch, model.biases, PLACEHOLDER if model.from_fairseq else PLACEHOLDER + 1
             )
-            decoded = edit(policy, batch, network.device, max_rounds)
+            decoded = edit(policy, batch, max_rounds)
         results.update(zip(chosen, decoded, strict=True))
     return [results[i] for i in range(len(examples))]

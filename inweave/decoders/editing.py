@@ -1,19 +1,24 @@
 """The loop that NeighborEdit and the Levenshtein Transformer share: delete, insert, repeat until nothing changes."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeVar
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from inweave import kernels
 from inweave.kernels.stages import stage
-from inweave.models.inputs import Example, padded, trimmed
-from inweave.models.vocabulary import EOS, PAD
+from inweave.models.checkpoint import Biases
+from inweave.models.inputs import Example
+from inweave.models.passes import Whole
+from inweave.models.vocabulary import EOS
+
+T = TypeVar("T")
 
 MAX_ROUNDS = 10
+States = dict[int, list[int]]  # by sentence
 
 
 class Round(NamedTuple):
@@ -42,67 +47,92 @@ class Decoded:
     doubt: Doubt = field(default_factory=Doubt)
 
 
-class Policy(ABC):
-    """One batch's editing decisions. Row b of a state belongs to sentence rows[b]."""
+class Reading(NamedTuple):
+    """What a pass finds for each token of a state, and for the gap after it."""
 
-    def __init__(self, size: int) -> None:
-        self.passes = 0
+    deletion: list[float]  # a logit
+    opening: list[float]  # a logit for inserting anything
+    missing: list[float]  # the probability of that
+    count: list[float]  # the likeliest number of tokens, if any are inserted
+
+
+class Policy(ABC):
+    """One batch's editing decisions."""
+
+    routes: Sequence[Hashable] = (None, None)  # what tells the passes for deleting and for inserting apart
+
+    def __init__(self, size: int, biases: Biases) -> None:
+        self.passes, self._biases = 0, biases
         self.capped: set[int] = set()  # the sentences that reached their length limit
         self.doubts = [Doubt() for _ in range(size)]
-        self._last: tuple[object, Tensor, Tensor, Tensor] | None = None
+        self._latest: dict[int, tuple[Hashable, list[int], Reading]] = {}
 
     @abstractmethod
-    def delete(self, state: Tensor, rows: Tensor, first: bool) -> Tensor:
-        """Which tokens to delete."""
+    def _read(self, route: Any, whole: Whole) -> np.ndarray:
+        """One pass: a row for each field of `Reading`, and a column for each token."""
 
     @abstractmethod
-    def insert(self, state: Tensor, rows: Tensor, first: bool) -> tuple[Tensor, Tensor]:
-        """The grown state, and which of its tokens are new."""
+    def fill(self, states: States, gaps: dict[int, dict[int, int]]) -> dict[int, dict[int, list[int]]]:
+        """The tokens for each sentence's gaps, each given by the place of the token before it, with a count."""
 
-    def once(self, route: object, state: Tensor, rows: Tensor, run: Callable[[], Tensor]) -> Tensor:
-        """Run a decoder pass, unless the latest one had the same input."""
-        last = self._last
-        if last is None or last[0] != route or not (torch.equal(last[1], state) and torch.equal(last[2], rows)):
+    def _readings(self, route: Hashable, states: States) -> dict[int, Reading]:
+        """A sentence is left out of the pass if its latest one had the same input."""
+        if new := {s: tokens for s, tokens in states.items() if self._latest.get(s, ())[:2] != (route, tokens)}:
             self.passes += 1
-            self._last = last = route, state, rows, run()
-        return last[3]
+            found = self._read(route, Whole.of(list(new.values()), new)).tolist()
+            for (sentence, tokens), end in zip(new.items(), accumulate(map(len, new.values())), strict=True):
+                self._latest[sentence] = route, tokens, Reading(*[row[end - len(tokens) : end] for row in found])
+        return {sentence: self._latest[sentence][2] for sentence in states}
 
-    def note(self, name: str, rows: Tensor, chances: Tensor) -> None:
-        """Record each row's sum as that part of its sentence's doubt."""
-        for sentence, total in zip(rows.tolist(), chances.sum(1).tolist(), strict=True):
-            setattr(self.doubts[sentence], name, total)
+    def delete(self, states: States, first: bool) -> dict[int, list[bool]]:
+        """Which tokens to delete."""
+        bar = self._biases.keep if first else self._biases.keep_later
+        deleted = {sentence: [False] * len(tokens) for sentence, tokens in states.items()}
+        for sentence, reading in self._readings(self.routes[0], {s: x for s, x in states.items() if x[2:]}).items():
+            logits = [x if token > EOS else -math.inf for x, token in zip(reading[0], states[sentence], strict=True)]
+            self.doubts[sentence].wrong = sum([1 + math.tanh(x / 2) for x in logits]) / 2
+            deleted[sentence] = [x > bar for x in logits]
+        return deleted
+
+    def open(self, states: States, first: bool) -> dict[int, dict[int, int]]:
+        """The gaps to fill."""
+        bar, gaps = -(self._biases.insert if first else self._biases.insert_later), {}
+        for sentence, (_, opening, missing, count) in self._readings(self.routes[1], states).items():
+            self.doubts[sentence].missing = sum(missing[:-1])
+            gaps[sentence] = {gap: int(count[gap]) for gap, logit in enumerate(opening[:-1]) if logit > bar}
+        return gaps
 
 
-def edit(
-    policy: Policy, examples: Sequence[Example], device: torch.device, max_rounds: int = MAX_ROUNDS
-) -> list[Decoded]:
+def grown(tokens: Sequence[T], insertions: Mapping[int, Sequence[T]]) -> list[T]:
+    """With each insertion after the token at its place. The places are in order."""
+    result = list(tokens)
+    for gap, new in reversed(list(insertions.items())):
+        result[gap + 1 : gap + 1] = new
+    return result
+
+
+def edit(policy: Policy, examples: Sequence[Example], max_rounds: int = MAX_ROUNDS) -> list[Decoded]:
     """Rounds are counted as in fairseq: the last one, which confirms or meets the limit, runs but is not counted."""
     results = [Decoded(list(e.start), doubt=doubt) for e, doubt in zip(examples, policy.doubts, strict=True)]
-    state, sentences = padded([example.start for example in examples], device), list(range(len(examples)))
+    states = {sentence: result.tokens for sentence, result in enumerate(results)}
     for iteration in range(max_rounds + 1):
-        rows = torch.tensor(sentences, device=device)
-        deleted = torch.zeros_like(state, dtype=torch.bool)
-        if state.shape[1] > 2:
-            with stage("delete"):
-                deleted = policy.delete(state, rows, iteration == 0) & (state > EOS)
+        with stage("delete"):
+            deleted = policy.delete(states, iteration == 0)
+        kept = {s: [x for x, gone in zip(states[s], deleted[s], strict=True) if not gone] for s in states}
         with stage("insert"):
-            state, inserted = policy.insert(trimmed(kernels.delete_tokens(state, deleted)), rows, iteration == 0)
+            written = policy.fill(kept, policy.open(kept, iteration == 0))
 
-        changed = []
-        for sentence, tokens, gone, new in zip(
-            sentences, state.tolist(), deleted.tolist(), inserted.tolist(), strict=True
-        ):
-            result, tokens = results[sentence], [token for token in tokens if token != PAD]
+        states = {}
+        for sentence, tokens in kept.items():
+            result, after = results[sentence], grown(tokens, written[sentence])
             result.iterations, result.passes = iteration, policy.passes
-            if tokens != result.tokens:
-                result.rounds.append(Round(result.tokens, gone[: len(result.tokens)], tokens, new[: len(tokens)]))
-                result.tokens = tokens
-                changed.append(sentence)
-        sentences = changed
-        if not sentences:
+            if after != result.tokens:
+                marks = grown([False] * len(tokens), {gap: [True] * len(x) for gap, x in written[sentence].items()})
+                result.rounds.append(Round(result.tokens, deleted[sentence], after, marks))
+                result.tokens = states[sentence] = after
+        if not states:
             break
-        state = padded([results[sentence].tokens for sentence in sentences], device)
-    for sentence in sentences:
+    for sentence in states:
         results[sentence].flags.append("round limit")
     for sentence in policy.capped:
         results[sentence].flags.append("length limit")

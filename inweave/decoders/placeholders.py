@@ -1,60 +1,64 @@
 """The Levenshtein Transformer's decisions: delete, count the placeholders of each gap, fill them at once."""
 
 from collections.abc import Sequence
+from itertools import islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from inweave import kernels
-from inweave.decoders.editing import Policy
+from inweave.decoders.editing import Policy, States, grown
 from inweave.kernels.stages import stage
 from inweave.models.checkpoint import Biases
-from inweave.models.inputs import Example, lengths
+from inweave.models.inputs import Example, picked
+from inweave.models.passes import Passes, Whole
 from inweave.models.seq2seq import Levenshtein, gaps
-from inweave.models.vocabulary import EOS, PAD, PLACEHOLDER
-
-_DELETE, _INSERT, _FILL = range(3)
+from inweave.models.vocabulary import PLACEHOLDER
 
 
 class PlaceholderPolicy(Policy):
     def __init__(self, network: Levenshtein, examples: Sequence[Example], biases: Biases, first_token: int) -> None:
         """Placeholders are filled with tokens from `first_token` up."""
-        super().__init__(len(examples))
-        self._network, self._biases, self._first_token = network, biases, first_token
+        super().__init__(len(examples), biases)
+        self._network, self._first_token, self.routes = network, first_token, network.routes
+        self._limits = [max(10, 2 * len(example.source)) for example in examples]
+        sources, longest = [e.source for e in examples], max(*self._limits, *(len(e.start) for e in examples))
+        self._passes = Passes(network, list(map(len, sources)), longest, others=network.stacks.values())
         with stage("encode"):
-            self._contexts = network.encode(examples)
-        limits = [[max(10, 2 * len(example.source))] for example in examples]
-        self._limits = torch.tensor(limits, device=network.device)
+            self._passes.encode_plain(sources)
 
-    def _hidden(self, head: int, state: Tensor, rows: Tensor) -> Tensor:
-        name, _ = route = self._network.routes[head]
-        return self.once(
-            route, state, rows, lambda: self._network.decode(state, {name: self._contexts[name].select(rows)}, route)
-        )
+    def _hidden(self, route: tuple[str, int], whole: Whole) -> Tensor:
+        network, (name, depth) = self._network, route
+        self._passes.reserve(int(whole.lengths.max()))
+        table = whole.table(whole.tokens, whole.places)
+        return self._passes.decode(network.embedding, table, None, network.stack(name), depth)
 
-    def delete(self, state: Tensor, rows: Tensor, first: bool) -> Tensor:
-        logits = self._network.delete(self._hidden(_DELETE, state, rows)).diff()[..., 0]
-        self.note("wrong", rows, logits.sigmoid() * (state > EOS))
-        return logits > (self._biases.keep if first else self._biases.keep_later)
+    def _read(self, route: tuple[str, int], whole: Whole) -> np.ndarray:
+        network, hidden = self._network, self._hidden(route, whole)
+        logits = torch.cat([network.delete(hidden[:-1]), network.insert(gaps(hidden[None])[0])], 1)
+        logits = logits.float().cpu().numpy()
+        sizes, found = logits[:, 3:] - logits[:, 2:3], np.zeros((4, len(hidden)), np.float32)
+        nothing = 1 / (1 + np.exp(np.minimum(sizes, 60)).sum(1))
+        found[:, :-1] = logits[:, 1] - logits[:, 0], sizes.max(1), 1 - nothing, sizes.argmax(1) + 1
+        return found
 
-    def counts(self, state: Tensor, rows: Tensor, first: bool) -> Tensor:
+    def fill(self, states: States, gaps: dict[int, dict[int, int]]) -> dict[int, dict[int, list[int]]]:
         """As in fairseq, twice the source's length bounds each gap, and stops further growth once reached."""
-        logits = self._network.insert(gaps(self._hidden(_INSERT, state, rows)))
-        real = state[:, 1:] != PAD
-        self.note("missing", rows, (1 - logits.softmax(2)[..., 0]) * real)
-        logits[..., 0] -= self._biases.insert if first else self._biases.insert_later
-        limits = self._limits[rows]
-        return torch.minimum(logits.argmax(2), limits) * (real & (lengths(state) < limits))
-
-    def insert(self, state: Tensor, rows: Tensor, first: bool) -> tuple[Tensor, Tensor]:
-        counts, size, most = (self.counts(state, rows, first), lengths(state), self._network.architecture.max_length)
-        totals = (counts.sum(1) + size[:, 0]).tolist()
-        if max(totals) > most:
-            self.capped.update(row for row, total in zip(rows.tolist(), totals, strict=True) if total > most)
-            counts = torch.minimum(counts.cumsum(1), most - size).diff(prepend=torch.zeros_like(size))
-        state = kernels.insert_placeholders(state, counts, min(max(totals), most))
-        blank = state == PLACEHOLDER
-        if blank.any():
-            logits = self._network.output(self._hidden(_FILL, state, rows)[blank])
-            state = state.masked_scatter(blank, logits[:, self._first_token :].max(1).indices + self._first_token)
-        return state, blank
+        blanks: dict[int, dict[int, list[int]]] = {sentence: {} for sentence in states}
+        for sentence, counts in gaps.items():
+            limit, room = self._limits[sentence], self._network.architecture.max_length - len(states[sentence])
+            for gap, count in counts.items() if len(states[sentence]) < limit else ():
+                blanks[sentence][gap] = [PLACEHOLDER] * min(count, limit, room)
+                if min(count, limit) > room:
+                    self.capped.add(sentence)
+                room -= len(blanks[sentence][gap])
+        if masked := {s: grown(states[s], own) for s, own in blanks.items() if any(own.values())}:
+            self.passes += 1
+            whole = Whole.of(list(masked.values()), masked)
+            hidden = picked(
+                self._hidden(self._network.routes[2], whole), np.flatnonzero(whole.tokens == PLACEHOLDER).tolist()
+            )
+            chosen = self._network.output(hidden)[:, self._first_token :].max(1).indices.tolist()
+            tokens = (token + self._first_token for token in chosen)
+            blanks = {s: {gap: list(islice(tokens, len(x))) for gap, x in own.items()} for s, own in blanks.items()}
+        return blanks

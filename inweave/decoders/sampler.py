@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +11,7 @@ from inweave import kernels
 from inweave.errors import InweaveError
 from inweave.kernels.sampling import INVALID
 from inweave.kernels.stages import stage
+from inweave.models.inputs import on_device
 from inweave.models.language import LanguageModel
 
 
@@ -32,7 +34,7 @@ class Writer(Protocol):
 def shifts_toward(directions: kernels.Directions, sentences: Sequence[list[int]]) -> Sequence[Tensor]:
     """R2T's shift for each list of tokens, from one reading of the embedding."""
     width = max(map(len, sentences), default=0)
-    right = torch.tensor([row + [-1] * (width - len(row)) for row in sentences], device=directions.table.device)
+    right = on_device([row + [-1] * (width - len(row)) for row in sentences], directions.table.device)
     with stage("shift"):
         return kernels.r2t_shift(right, directions).unbind() if width else ()
 
@@ -52,7 +54,7 @@ def write(model: LanguageModel, writers: Sequence[Writer], temperature: float, t
             stacked = {key: (row, shift) for row, (key, shift) in enumerate(distinct.items())}
             table = torch.stack(list(distinct.values()))
         columns = [[stacked[id(x)][0] if stacked else 0 for x in shifts], [writer.next_seed() for writer in writers]]
-        (rows, seeds), factors = torch.tensor(columns, device=device), torch.tensor(strengths, device=device).float()
+        (rows, seeds), factors = on_device(columns, device), on_device(strengths, device, np.float32)
         with stage("sample"):
             chosen = kernels.sample(logits, seeds, temperature, top_p, table, factors, rows).tolist()
         if INVALID in chosen:

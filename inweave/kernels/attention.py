@@ -8,6 +8,7 @@ projected output all serve without a copy.
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from inweave.kernels.backend import operation
 
@@ -31,13 +32,20 @@ def attention(
     by a key's distance from the query, clamped to the reach. A query with its own `visible` is at
     its last visible key; otherwise query i is at i.
     """
+    plain = attention.__wrapped__  # type: ignore[attr-defined]
+    if rows is not None and query.shape[1] == 1 and len(rows.unique_consecutive()) < len(rows):
+        # Neighboring rows that read one context become its queries, so that it is copied once.
+        rows, counts = rows.unique_consecutive(return_counts=True)
+        query, visible = (pad_sequence(x[:, 0].split(counts.tolist()), True, 1) for x in (query, visible))
+        real = torch.arange(query.shape[1], device=query.device) < counts[:, None]
+        return plain(query, context, visible, heads, width, rows, paths, group, bias)[real][:, None]
     if paths is not None and rows is not None:
         parts = zip(query.split(_GATHERED), visible.split(_GATHERED), rows.split(_GATHERED), strict=True)
-        plain = attention.__wrapped__  # type: ignore[attr-defined]
         return torch.cat(
-            [plain(q, context[0, paths[r]], v, heads, width, None, None, group, bias) for q, v, r in parts]
+            [plain(q, context[0, paths[r, : v.max()]], v, heads, width, None, None, group, bias) for q, v, r in parts]
         )
-    context = context if rows is None else context[rows]
+    if rows is not None:
+        context = context[rows] if context.requires_grad else context[rows, : visible.max()]
     q = query[..., :width].unflatten(-1, (heads, -1)).transpose(1, 2)
     keys = context[..., -2 * width // group :].unflatten(-1, (2, heads // group, -1)).permute(2, 0, 3, 1, 4)
     k, v = keys if group == 1 else keys.repeat_interleave(group, 2)
@@ -70,7 +78,9 @@ def rotate(projected: Tensor, visible: Tensor, turns: Tensor, heads: int) -> Ten
 def cache_write(cache: Tensor, projected: Tensor, slots: Tensor, rows: Tensor | None = None) -> None:
     """Store the keys and values of projected[b, i] at cache[rows[b], slots[b, i]].
 
-    `cache` is a contiguous [batch, capacity, keys and values]. The places are distinct and inside it.
+    `cache` is a contiguous [batch, capacity, keys and values]. The last columns of both line up. The places
+    are inside it, and distinct unless what they get is the same.
     """
     rows = torch.arange(len(slots), device=cache.device) if rows is None else rows
-    cache[rows[:, None], slots] = projected[..., -cache.shape[2] :]
+    size = min(cache.shape[2], projected.shape[2])
+    cache[rows[:, None], slots, -size:] = projected[..., -size:]

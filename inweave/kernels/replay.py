@@ -3,6 +3,7 @@
 On CUDA that is a graph. On the CPU it is a list of kernels with their buffers bound, which compiled code runs.
 """
 
+import functools
 import math
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -17,6 +18,7 @@ from torch import Tensor
 from inweave.kernels.backend import backend_for
 
 SCRATCH = 1 << 22  # floats that one layer of a recorded step can write without taking new memory
+_NATIVE = {"cpu": "cpu", "cuda": "triton"}
 
 
 class _Tape:
@@ -36,6 +38,25 @@ def launch(function: Callable[..., Any], *args: Any) -> None:
     tape = _tape.get()
     if tape is not None:
         tape.calls.append((function, args))
+
+
+def replayed(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Lets a recorded step call a function of PyTorch's own operations that returns a new tensor."""
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Tensor:
+        out = function(*args)
+        if (tape := _tape.get()) is not None:
+            tape.calls.append((lambda: out.copy_(function(*args)), ()))
+        return out
+
+    return call
+
+
+def zeros(size: int) -> Tensor:
+    """Float32 that takes no memory until it is written. It starts on a cache line, which reads faster."""
+    block = np.zeros(size + 16, np.float32)
+    return torch.from_numpy(block[-block.ctypes.data % 64 // 4 :][:size])
 
 
 def fresh(*shape: int) -> Tensor:
@@ -75,8 +96,8 @@ class _Recording(NamedTuple):
 class Replayer:
     """Runs steps, replaying each when its shapes recur. A graph is costly, so it waits for the second time.
 
-    A step may use only this package's operations, views and `launch`, and running it twice must do
-    no more than running it once.
+    A step may use only this package's operations, views, `launch` and `replayed` functions, and running
+    it twice must do no more than running it once. The reference back end is never replayed.
     """
 
     MAX_RECORDINGS = 192
@@ -84,6 +105,8 @@ class Replayer:
     def __init__(self) -> None:
         self._recordings: OrderedDict[Hashable, _Recording | None] = OrderedDict()
         self._buffers: list[Tensor] = []
+        self._graphs: list[Any] = []  # the first, whose memory the others share
+        self._stream: torch.cuda.Stream | None = None
 
     def __deepcopy__(self, memo: Any) -> "Replayer":
         return Replayer()  # recordings point at the original's weights
@@ -91,49 +114,48 @@ class Replayer:
     def __call__(
         self,
         step: Callable[..., Tensor],
+        device: torch.device,
         inputs: Sequence[Any],
         resident: Sequence[Tensor | None] = (),
         name: Hashable = None,
     ) -> Tensor:
-        """Return step(*inputs), for inputs that are tensors or None.
+        """Return step(*inputs), for inputs that are tensors or None. The next call may overwrite the result.
 
-        Inputs are copied into fixed buffers. The step may also use the `resident` tensors, such as a
-        cache, where they lie. `name` stands for everything else that the step depends on.
+        Inputs are copied into fixed buffers on the device. The step may also use the `resident` tensors,
+        such as a cache, where they lie. `name` stands for everything else that the step depends on.
         """
-        device = inputs[0].device
         backend = backend_for(device)
-        if torch.is_grad_enabled() or _tape.get() is not None or not (backend == "cpu" or device.type == "cuda"):
-            return step(*inputs)
+        if torch.is_grad_enabled() or _tape.get() is not None or backend != _NATIVE.get(device.type):
+            return step(*moved(inputs, device))
         places = [(x.data_ptr(), x.shape) for x in resident if x is not None]
-        key = (name, backend, *places, *[x if x is None else x.shape for x in inputs])
+        key = (name, *places, *[x if x is None else x.shape for x in inputs])
         if key not in self._recordings:
             self._recordings[key] = None
             if len(self._recordings) > self.MAX_RECORDINGS:
                 self._recordings.popitem(last=False)
             if device.type == "cuda":
-                return step(*inputs)
+                with _recording([]):
+                    return step(*moved(inputs, device))
         self._recordings.move_to_end(key)
         recording = self._recordings[key]
         with torch.inference_mode():
             if recording is None:
-                buffers = [x if x is None else x.clone(memory_format=torch.contiguous_format) for x in inputs]
-                record = _record_graph if device.type == "cuda" else self._record_tape
+                buffers = [x if x is None else x.to(device, copy=True).contiguous() for x in inputs]
+                record = self._record_graph if device.type == "cuda" else self._record_tape
                 self._recordings[key] = recording = _Recording(buffers, *record(lambda: step(*buffers)))
             else:
                 for buffer, x in zip(recording.buffers, inputs, strict=True):
                     if buffer is not None:
-                        buffer.copy_(x)
+                        buffer.copy_(x, non_blocking=True)
                 recording.replay()
-        return recording.result.clone()
+        return recording.result
 
     def _record_tape(self, step: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
-        if not self._buffers:  # NumPy's memory is not taken until it is written
-            blocks = [np.empty(SCRATCH + 16, np.float32) for _ in range(2)]
-            self._buffers = [torch.from_numpy(block[-block.ctypes.data % 64 // 4 :]) for block in blocks]
-        with _recording(self._buffers) as tape:
-            result = step()
         from inweave.kernels.cpu.threads import merged
 
+        self._buffers = self._buffers or [zeros(SCRATCH), zeros(SCRATCH)]
+        with _recording(self._buffers) as tape:
+            result = step()
         calls = list(merged(tape.calls))
 
         def replay() -> None:
@@ -141,6 +163,26 @@ class Replayer:
                 function(*args)
 
         return replay, result
+
+    def _record_graph(self, step: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
+        graph, stream = torch.cuda.CUDAGraph(), self._stream or torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with _recording([]), torch.cuda.stream(stream):
+            step()  # compiles for these very buffers, which must not happen during capture
+            graph.capture_begin(*[first.pool() for first in self._graphs], capture_error_mode="thread_local")
+            try:
+                result = step()
+            finally:
+                graph.capture_end()
+        self._graphs, self._stream = self._graphs or [graph], stream
+        torch.cuda.current_stream().wait_stream(stream)
+        graph.replay()
+        return graph.replay, result
+
+
+def moved(tensors: Sequence[Any], device: torch.device) -> list[Any]:
+    """On the device, without waiting for the work queued there."""
+    return [x if x is None else x.to(device, non_blocking=device.type == "cuda") for x in tensors]
 
 
 @contextmanager
@@ -151,13 +193,3 @@ def _recording(buffers: list[Tensor]) -> Iterator[_Tape]:
         yield tape
     finally:
         _tape.reset(token)
-
-
-def _record_graph(step: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
-    graph = torch.cuda.CUDAGraph()
-    with _recording([]):
-        step()  # compiles for these very buffers, which must not happen during capture
-        with torch.cuda.graph(graph):
-            result = step()
-    graph.replay()
-    return graph.replay, result

@@ -1,6 +1,7 @@
 """The Transformer layers that every model here is built from."""
 
 import math
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 
 from inweave import kernels
 from inweave.kernels.int8 import Int8Weight
-from inweave.kernels.replay import Replayer, next_layer
+from inweave.kernels.replay import Replayer, moved, next_layer, zeros
 
 
 class LayerNorm(nn.LayerNorm):
@@ -169,7 +170,8 @@ class Stack(nn.Module):
     """An encoder, a decoder or a causal LM's body: they differ in `visible` and in cross-attention."""
 
     BUCKET = 32  # lengths are rounded up to this, so that shapes recur
-    REPLAYED = 1 << 16  # activations up to which a pass is worth recording
+    REPLAYED = 1 << 16  # activations up to which a pass is worth recording on the CPU
+    GRAPHED = 2048  # tokens up to which it is on a GPU
 
     turns: Tensor | None  # rotary positions
     distances: Tensor | None  # a bias on self-attention by distance
@@ -182,7 +184,7 @@ class Stack(nn.Module):
         self.register_buffer("turns", None)
         self.register_buffer("distances", None)
         self._replayer = Replayer()
-        self._storage: dict[str, Tensor] = {}
+        self._storage: dict[str | None, tuple[Tensor, Tensor]] = {}  # by use: the memory, and its latest view
         # A spare cache line before each entry keeps one head's keys from falling into a few of a cache's sets.
         self._columns = 2 * shape.keys + 16 * (shape.keys % 64 == 0)
 
@@ -190,29 +192,44 @@ class Stack(nn.Module):
         """Zeros for keys and values, on `like`'s device and in its type."""
         shape = len(self.layers), batch, capacity, self._columns
         with torch.inference_mode(False):
-            if like.is_cuda:
-                return like.new_zeros(shape)
-            # NumPy's zeros take no memory until they are written. A row that starts on a cache line reads faster.
-            block = np.zeros(math.prod(shape) + 16, np.float32)
-            return torch.from_numpy(block[-block.ctypes.data % 64 // 4 :][: len(block) - 16]).view(shape).to(like.dtype)
+            return like.new_zeros(shape) if like.is_cuda else zeros(math.prod(shape)).view(shape).to(like.dtype)
 
-    def cache(self, batch: int, capacity: int, like: Tensor, use: str = "cache") -> Tensor:
-        """Room in the place of the previous one for this use, so that recorded passes can keep reading it."""
+    def cache(self, batch: int, capacity: int, like: Tensor, use: str | None = None) -> Tensor:
+        """Room in the place of the previous one for this use, so that recorded passes can keep reading it.
+
+        A named use keeps the previous shape too, if that is large enough.
+        """
         capacity = max(capacity + -capacity % self.BUCKET, 4 * self.BUCKET if batch <= 2 else 0)
         shape = len(self.layers), batch, capacity, self._columns
-        size, held = math.prod(shape), self._storage.get(use)
+        size, (held, last) = math.prod(shape), self._storage.get(use, (None, None))
         if held is None or len(held) < size or (held.device, held.dtype) != (like.device, like.dtype):
-            self._storage[use] = held = self.room(batch, capacity, like).view(-1)
-        return held[:size].view(shape)
+            held = self.room(batch, capacity, like).view(-1)
+        elif use and last is not None and last.shape[1] >= batch and last.shape[2] >= capacity:
+            return last
+        self._storage[use] = _, room = held, held[:size].view(shape)
+        return room
 
     def read(self, states: Tensor, lengths: Tensor) -> Context:
-        """Project an encoder's output once, for all of this decoder's passes. In inference it replaces the last."""
-        if torch.is_grad_enabled():
-            return Context([layer.cross.context(states) for layer in self.layers], lengths)
-        entries = self.cache(len(states), states.shape[1], states, "context")
-        for layer, own in zip(self.layers, entries, strict=True):
-            own[:, : states.shape[1], -2 * self.shape.queries :] = layer.cross.context(states)
-        return Context(entries, lengths)
+        """Project an encoder's output once, for all of this decoder's passes in training."""
+        return Context([layer.cross.context(states) for layer in self.layers], lengths)
+
+    def by_token(
+        self, step: Callable[..., Tensor], table: np.ndarray, features: np.ndarray | None,
+        resident: Sequence[Tensor], name: Hashable,
+    ) -> Tensor:  # fmt: skip
+        """Replay step(table, features): from the host's integers [columns, tokens] and floats [tokens, any], to a row
+        for each token, which the next pass may overwrite. On a GPU the last token is repeated so that shapes recur.
+        """
+        device, count = resident[0].device, table.shape[1]
+        if device.type == "cuda" and count > 2:
+            picks = np.arange(count + -count % (16 if count < 64 else 64))
+            table = table.take(picks, 1, mode="clip")
+            features = None if features is None else features.take(picks, 0, mode="clip")
+        inputs = [x if x is None else torch.from_numpy(np.ascontiguousarray(x)) for x in (table, features)]
+        if count > (self.GRAPHED if device.type == "cuda" else self.REPLAYED // self.shape.width):
+            return step(*moved(inputs, device))[:count]
+        states = self._replayer(step, device, inputs, resident, name)
+        return states if len(states) == count else states[:count]
 
     def forward(
         self,
@@ -237,6 +254,6 @@ class Stack(nn.Module):
             return x if self.norm is None else self.norm(x)
 
         inputs: Any = x, visible, slots, rows, *source
-        if torch.is_grad_enabled() or x.numel() > self.REPLAYED or isinstance(projected, list):
-            return step(*inputs)
-        return self._replayer(step, inputs, (entries, paths, projected), depth)
+        if torch.is_grad_enabled() or x.numel() > self.REPLAYED or context is not None or rows is not None:
+            return step(*inputs)  # in training, or inside a step of `by_token`
+        return self._replayer(step, x.device, inputs, (entries,), depth).clone()

@@ -17,7 +17,7 @@ from inweave.kernels.cpu.edits import edit_oracle
 from inweave.kernels.pointer import OFFERED, pushed
 from inweave.models.inputs import Example, padded_array
 from inweave.models.lexicon import Tables, word_ids
-from inweave.models.vocabulary import PAD
+from inweave.models.vocabulary import BOS, PAD
 from inweave.retrieval.hints import HINTS
 
 HINT_TOKENS = 64  # of each hint but the neighbor
@@ -129,20 +129,22 @@ def _candidates(
 
 
 @njit(cache=True)
-def state_features(state: np.ndarray, rows: np.ndarray, support: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Each token's support, and which origins have it: at all, after its predecessor, before its successor."""
-    features = np.zeros((*state.shape, STATE_FEATURES), np.float32)
-    for b, row in enumerate(rows):
-        tokens, origins = candidates[0, row], candidates[1, row]
-        for i, token in enumerate(state[b]):
-            if token == PAD:
-                break
-            for channel in range(SUPPORTS):
-                features[b, i, channel] = support[row, token, channel]
-            for c in range(len(tokens)):
-                if tokens[c] == token:
-                    column = SUPPORTS + origins[c]
-                    features[b, i, column] = 1
-                    if i and c and tokens[c - 1] == state[b, i - 1]:
-                        features[b, i, column + ORIGINS] = features[b, i - 1, column + 2 * ORIGINS] = 1
+def state_features(states: np.ndarray, rows: np.ndarray, support: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """Each token's support, and which origins have it: at all, after its predecessor, before its successor.
+
+    The states lie end to end, and `rows` has each token's sentence.
+    """
+    features = np.zeros((len(states), STATE_FEATURES), np.float32)
+    for i, token in enumerate(states):
+        if token == PAD:
+            continue
+        tokens, origins = candidates[0, rows[i]], candidates[1, rows[i]]
+        for channel in range(SUPPORTS):
+            features[i, channel] = support[rows[i], token, channel]
+        for c in range(len(tokens)):
+            if tokens[c] == token:
+                column = SUPPORTS + origins[c]
+                features[i, column] = 1
+                if token != BOS and i and c and tokens[c - 1] == states[i - 1]:
+                    features[i, column + ORIGINS] = features[i - 1, column + 2 * ORIGINS] = 1
     return features

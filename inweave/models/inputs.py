@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
+from inweave.kernels.replay import moved
 from inweave.models.vocabulary import BOS, EOS, PAD
 
 EMPTY = (BOS, EOS)
@@ -32,6 +34,18 @@ def padded_array(rows: Sequence[Ids]) -> np.ndarray:
 
 def padded(rows: Sequence[Ids], device: torch.device) -> Tensor:
     return torch.from_numpy(padded_array(rows)).to(device)
+
+
+def on_device(values: ArrayLike, device: torch.device, dtype: type = np.int64) -> Tensor:
+    """Without waiting for the work queued there."""
+    return moved([torch.from_numpy(np.ascontiguousarray(values, dtype))], device)[0]
+
+
+def picked(tensor: Tensor, rows: list[int]) -> Tensor:
+    """Those rows, uncopied if they are consecutive."""
+    if rows == list(range(rows[0], rows[0] + len(rows))):
+        return tensor if len(rows) == len(tensor) else tensor[rows[0] : rows[0] + len(rows)]
+    return tensor.index_select(0, on_device(rows, tensor.device))
 
 
 def lengths(tokens: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from inweave.models.blocks import Cache
 from inweave.models.causal import CausalLM
+from inweave.models.inputs import picked
 
 _ROOT = -1
 _PASS = 512  # tokens
@@ -86,23 +87,26 @@ class PrefixTree:
 
         distinct = {slot: i for i, slot in enumerate(dict.fromkeys(wanted))}
         places = {slot: i for i, slot in enumerate(work)}
-        logits = self.model.head(states if len(distinct) == len(work) == 1 else states[[places[x] for x in distinct]])
-        return logits if len(distinct) == len(wanted) else logits[[distinct[slot] for slot in wanted]]
+        logits = self.model.head(picked(states, [places[slot] for slot in distinct]))
+        return picked(logits, [distinct[slot] for slot in wanted])
 
     def _run(self, work: list[tuple[int, int, int, int, int]], paths: list[list[int]]) -> Tensor:
-        model, longest = self.model, max(map(len, paths))
-        self._reserve(len(paths), longest)
-        table = np.zeros((len(paths), longest), np.int64)
+        self._reserve(len(paths), max(map(len, paths)))
+        table = np.zeros((len(paths), self._paths.shape[1]), np.int64)
         for row, path in zip(table, paths, strict=True):
             row[: len(path)] = path
-        self._paths[: len(paths), :longest].copy_(torch.from_numpy(table))
-        states = []
-        for first in range(0, len(work), _PASS):
-            columns = np.array(work[first : first + _PASS]).T[..., None].copy()
-            tokens, positions, visible, rows, slots = torch.from_numpy(columns).to(self.embedding.device)
-            cache = Cache(self._pool, slots, rows[:, 0], self._paths)
-            states.append(model.body(model.embed(tokens, positions), visible, cache=cache)[:, 0])
-        return states[0] if len(states) == 1 else torch.cat(states)
+        self._paths[: len(paths)].copy_(torch.from_numpy(table), non_blocking=True)
+        columns, resident = np.array(work).T, (self._pool, self._paths)
+        passes = (
+            self.model.body.by_token(self._step, columns[:, first : first + _PASS], None, resident, None)
+            for first in range(0, len(work), _PASS)
+        )
+        return next(passes) if len(work) <= _PASS else torch.cat([states.clone() for states in passes])
+
+    def _step(self, table: Tensor, _: None) -> Tensor:
+        tokens, positions, visible, rows, slots = table[..., None]
+        cache = Cache(self._pool, slots, rows[:, 0], self._paths)
+        return self.model.body(self.model.embed(tokens, positions), visible, cache=cache)[:, 0]
 
     def _reserve(self, texts: int, longest: int) -> None:
         """The pool and the table of paths move only when they grow, so that recorded passes can keep using them."""

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from inweave import kernels
 from inweave.models.blocks import Context, LayerNorm, Linear, Shape, Stack
-from inweave.models.inputs import Example, lengths, padded, places
+from inweave.models.inputs import Example, Ids, lengths, padded, places
 
 MAX_INSERTIONS = 255
 
@@ -93,8 +93,12 @@ class Seq2Seq(nn.Module):
 class Autoregressive(Seq2Seq):
     """As in fairseq, the source has no opening boundary and the decoder starts from the closing one."""
 
+    @staticmethod
+    def source_of(example: Example) -> Ids:
+        return example.source[1:]
+
     def encode(self, examples: Sequence[Example]) -> Context:
-        source = padded([example.source[1:] for example in examples], self.device)
+        source = padded(list(map(self.source_of, examples)), self.device)
         return self.decoder.read(*self.encode_tokens(source))
 
 
@@ -112,16 +116,16 @@ class Levenshtein(Seq2Seq):
         # The stack and depth that deleting, inserting and filling each read.
         self.routes = [(str(i) if str(i) in self.stacks else "", depth) for i, depth in enumerate(exits)]
 
-    def _stack(self, name: str) -> Stack:
+    def stack(self, name: str) -> Stack:
         return self.stacks[name] if name else self.decoder  # type: ignore[return-value]
 
     def encode(self, examples: Sequence[Example]) -> dict[str, Context]:
         encoded = self.encode_tokens(padded([example.source for example in examples], self.device))
-        return {name: self._stack(name).read(*encoded) for name in ("", *self.stacks)}
+        return {name: self.stack(name).read(*encoded) for name in ("", *self.stacks)}
 
     def decode(self, state: Tensor, contexts: dict[str, Context], route: tuple[str, int]) -> Tensor:
         name, depth = route
-        return self._stack(name)(self.embedding(state), lengths(state), contexts[name], depth=depth)
+        return self.stack(name)(self.embedding(state), lengths(state), contexts[name], depth=depth)
 
 
 def gaps(hidden: Tensor) -> Tensor:

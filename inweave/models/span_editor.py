@@ -13,9 +13,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from inweave.kernels.pointer import CASES, KEY, LATEST, TOKEN_BITS, Candidates
+from inweave.kernels.replay import replayed
 from inweave.models import evidence as ev
 from inweave.models.blocks import Context, Linear
-from inweave.models.inputs import Example, lengths
+from inweave.models.inputs import Example, lengths, on_device
 from inweave.models.lexicon import Lexicon, host
 from inweave.models.seq2seq import Architecture, Seq2Seq, gaps
 from inweave.models.vocabulary import PAD
@@ -67,39 +68,64 @@ class SpanEditor(Seq2Seq):
         self.reliance = nn.Parameter(torch.full((ev.ORIGINS,), 0.5))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(
-            self.reliance.device, self.reliance.dtype if array.dtype.kind == "f" else None
-        )
-
-    def _plus(self, x: Tensor, table: nn.Embedding, index: Tensor) -> Tensor:
-        return x.add(F.embedding(index, table.weight), alpha=self.embedding.scale / 2)
+        tensor = on_device(array, self.reliance.device, array.dtype.type)
+        return tensor.to(self.reliance.dtype) if tensor.is_floating_point() else tensor
 
     def encode(self, examples: Sequence[Example]) -> Encoded:
         evidence = ev.gather_evidence(examples, self.lexicon.tables)
-        tokens, positions, marks = self._tensor(evidence.encoder)
-        band = self._tensor((evidence.similarity * _BANDS).astype(np.int64)[:, None] * 4)
-        visible = lengths(tokens)
-        states = self.encoder(self._plus(self.embedding(tokens, positions), self.mark_embedding, band + marks), visible)
-        tokens, origins, histories = self._tensor(evidence.candidates)
+        columns = self._tensor(source_columns(evidence))
+        visible = lengths(columns[0])
+        states = self.encoder(self.embed_source(*columns), visible)
         keys = self.keys(states[:, : evidence.input_width])
-        candidates = Candidates(tokens, origins, histories, self._tensor(evidence.features), keys, self.reliance)
-        return Encoded(evidence, self.decoder.read(states, visible), candidates)
+        return Encoded(evidence, self.decoder.read(states, visible), self.candidates(evidence, keys))
 
-    def embed_state(self, state: Tensor, encoded: Encoded, rows: Tensor) -> Tensor:
-        features = ev.state_features(host(state), host(rows), encoded.evidence.support, encoded.evidence.candidates)
-        return self.state_input(self._tensor(features), residual=self.embedding(state))
+    def candidates(self, evidence: ev.Evidence, keys: Tensor) -> Candidates:
+        tokens, origins, histories = self._tensor(evidence.candidates)
+        return Candidates(tokens, origins, histories, self._tensor(evidence.features), keys, self.reliance)
 
-    def embed_cursor(self, lookups: Tensor) -> Tensor:
-        """From `Cursor.lookups`, stacked: [5, batch, places]."""
-        around = F.embedding(lookups[3:].permute(1, 2, 0), self.embedding.weight).flatten(2)
-        x = self._plus(self.embedding(lookups[0], lookups[1]), self.offset_embedding, lookups[2])
-        return self.span_input(around * (self.embedding.scale / 2), residual=x)
+    def embed_source(self, tokens: Tensor, positions: Tensor, marks: Tensor) -> Tensor:
+        return _plus(self.embedding(tokens, positions), self.mark_embedding.weight, marks, self.embedding.scale / 2)
+
+    def state_features(self, state: Tensor, encoded: Encoded, rows: Tensor) -> Tensor:
+        """For padded states."""
+        sentences, found = host(rows).repeat(state.shape[1]), encoded.evidence
+        features = ev.state_features(host(state).ravel(), sentences, found.support, found.candidates)
+        return self._tensor(features.reshape(*state.shape, -1))
+
+    def embed_state(self, tokens: Tensor, positions: Tensor, features: Tensor) -> Tensor:
+        return self.state_input(features.to(self.reliance.dtype), residual=self.embedding(tokens, positions))
+
+    def embed_cursor(self, latest: Tensor, position: Tensor, offset: Tensor, earlier: Tensor, right: Tensor) -> Tensor:
+        """From `Cursor.lookups`, each [batch, places]."""
+        scale = self.embedding.scale / 2
+        x = _plus(self.embedding(latest, position), self.offset_embedding.weight, offset, scale)
+        return self.span_input(_beside(self.embedding.weight, earlier, right, scale), residual=x)
 
     def deletions(self, hidden: Tensor) -> Tensor:
         """Logits [batch, length]."""
         return self.delete(hidden)[..., 0].float()
 
-    def openings(self, hidden: Tensor, state: Tensor) -> Tensor:
-        """Logits [batch, length - 1]. No gap opens inside a word."""
-        allowed = (self.lexicon.word_starts(state) & (state != PAD))[:, 1:]
-        return self.open(gaps(hidden))[..., 0].float().where(allowed, -torch.inf)
+    def openings(self, hidden: Tensor) -> Tensor:
+        """Logits [batch, length - 1]."""
+        return self.open(gaps(hidden))[..., 0].float()
+
+    def may_open(self, state: Tensor) -> Tensor:
+        """No gap opens inside a word."""
+        return (self.lexicon.word_starts(state) & (state != PAD))[:, 1:]
+
+
+def source_columns(evidence: ev.Evidence) -> np.ndarray:
+    """What `embed_source` takes: [3, batch, length]. A mark includes the band of the neighbor's similarity."""
+    columns = evidence.encoder.copy()
+    columns[2] += (evidence.similarity * _BANDS).astype(np.int64)[:, None] * 4
+    return columns
+
+
+@replayed
+def _plus(x: Tensor, table: Tensor, index: Tensor, scale: float) -> Tensor:
+    return x.add(F.embedding(index, table), alpha=scale)
+
+
+@replayed
+def _beside(table: Tensor, left: Tensor, right: Tensor, scale: float) -> Tensor:
+    return F.embedding(torch.stack([left, right], 2), table).flatten(2) * scale

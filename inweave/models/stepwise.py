@@ -10,12 +10,11 @@ from torch import Tensor
 
 from inweave.errors import InweaveError
 from inweave.formats.languages import primary
-from inweave.models.blocks import Cache
 from inweave.models.checkpoint import TranslationModel
 from inweave.models.codecs import Codec, ForeignCodec, MarianCodec, OwnCodec, T5Codec
 from inweave.models.foreign import cache_name, load_foreign
 from inweave.models.hub import Pretrained
-from inweave.models.inputs import padded
+from inweave.models.passes import Passes
 from inweave.models.placement import Placement
 from inweave.models.seq2seq import Autoregressive
 from inweave.models.translators import T5_LENGTH, load_translator
@@ -46,17 +45,12 @@ class OwnStepper:
         self.network, self.max_length = network, network.architecture.max_length
 
     def encode(self, sources: Sequence[list[int]], capacity: int) -> None:
-        network = self.network
-        lengths = torch.tensor([[len(source)] for source in sources], device=network.device)
-        states = network.encoder(network.source_embedding(padded(sources, network.device)), lengths)
-        self._context = network.decoder.read(states, lengths)
-        self._cache = network.decoder.cache(len(sources), capacity, network.embedding.weight)
+        self._passes = Passes(self.network, list(map(len, sources)), capacity)
+        self._passes.encode_plain(sources)
 
     def states(self, runs: Sequence[Run]) -> Tensor:
-        table = [(token, i, i + 1, run.sentence) for run in runs for i, token in enumerate(run.tokens, run.position)]
-        tokens, slots, visible, rows = torch.from_numpy(np.array(table).T[..., None].copy()).to(self.network.device)
-        x, rows = self.network.embedding(tokens, slots), rows[:, 0]
-        return self.network.decoder(x, visible, self._context.select(rows), Cache(self._cache, slots, rows))[:, 0]
+        table = [(i, i + 1, row, row, token, i) for row, start, tokens in runs for i, token in enumerate(tokens, start)]
+        return self._passes.decode(self.network.embedding, np.array(table).T)
 
     def logits(self, states: Tensor) -> Tensor:
         return self.network.output(states)

@@ -22,13 +22,17 @@ NO_HINTS, ONE_HINT = (0.03, 0.09)  # shares that see nothing of the memory, or o
 OWN_OUTPUT = 0.15  # share on which deletion is also learned from the model's own writing
 
 
+def _embedded(network: SpanEditor, encoded: Encoded, rows: Tensor, state: Tensor) -> Tensor:
+    return network.embed_state(state, places(state), network.state_features(state, encoded, rows))
+
+
 def _deletion(
     network: SpanEditor, encoded: Encoded, rows: Tensor, state: Tensor, target: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The summed loss, and the words that the oracle or the model deletes."""
     words = network.lexicon
     wrong, _ = kernels.edit_oracle(words.word_ids(state), words.word_ids(target))
-    x = network.embed_state(state, encoded, rows)
+    x = _embedded(network, encoded, rows, state)
     logits = network.deletions(network.decoder(x, lengths(state), encoded.context.select(rows)))
     real = state > EOS
     loss = F.binary_cross_entropy_with_logits(logits[real], wrong[real].float(), reduction="sum")
@@ -114,13 +118,12 @@ def insertion(network: SpanEditor, encoded: Encoded, state: Tensor, target: Tens
     extra = (0, 0, 0, width - state.shape[1])
     x = torch.where(
         in_state[..., None],
-        F.pad(network.embed_state(state, encoded, rows), extra),
-        network.embed_cursor(torch.stack(cursor.lookups(network.architecture.max_length))),
+        F.pad(_embedded(network, encoded, rows, state), extra),
+        network.embed_cursor(*cursor.lookups(network.architecture.max_length)),
     )
     hidden = network.decoder(x, torch.searchsorted(turn, turn, right=True), encoded.context)
 
-    openings = network.openings(hidden[:, : state.shape[1]], state)
-    allowed = openings.isfinite()
+    openings, allowed = network.openings(hidden[:, : state.shape[1]]), network.may_open(state)
     loss = F.binary_cross_entropy_with_logits(openings[allowed], (counts > 0)[allowed].float(), reduction="sum")
     real = (~in_state & (turn < never)).flatten().nonzero()[:, 0]
     pointed = point(network.queries(hidden), cursor.history, cursor.right, rows, encoded.candidates, real)

@@ -31,7 +31,7 @@ def test_a_step_is_recorded_once_for_each_shape_and_follows_its_inputs():
         return kernels.linear(x[:, ::2], weight, activation="relu")
 
     inputs = [torch.randn(rows, 16, device=device) for rows in [1, 2] * 6]
-    results = [replayer(step, [x]) for x in inputs]
+    results = [replayer(step, device, [x]).clone() for x in inputs]
     torch.testing.assert_close(results, [(x[:, ::2] @ weight.T).relu() for x in inputs])
     assert len(calls) == (6 if device.type == "cuda" else 2)
 

@@ -58,7 +58,7 @@ def test_writing_step_by_step_has_the_probability_that_training_computes(memory)
     model = load_model("bundled")
     network, text = (model.network.eval(), "If this option is disabled, hidden folders are shown in the new window.")
     example = make_example(model, memory, text, memory.search(text))
-    (result,) = edit(SpanPolicy(network, [example], Biases()), [example], network.device, max_rounds=0)
+    (result,) = edit(SpanPolicy(network, [example], Biases()), [example], max_rounds=0)
     (round,) = result.rounds
     kept = [token for token, gone in zip(round.before, round.deleted, strict=True) if not gone]
     _, written = insertion(network, network.encode([example]), torch.tensor([kept]), torch.tensor([round.after]))

@@ -46,6 +46,12 @@ def test_the_cache_changes_only_at_its_slots(device, rows):
     assert cache.count_nonzero() == 4 * 1100
 
 
+def test_a_wider_cache_keeps_its_first_columns(device):
+    cache, projected = torch.zeros(1, 2, 24), torch.randn(1, 1, 16)
+    cache_write(cache, projected, torch.tensor([[1]]))
+    assert torch.equal(cache[0, 1, 8:], projected[0, 0]) and cache.count_nonzero() == 16
+
+
 @settings(max_examples=8)
 @given(st.integers(1, 80), st.sampled_from([1, 3]), st.sampled_from([1, 2]), st.booleans())
 def test_paths_groups_and_bias_equal_a_loop(device, keys, queries, group, causal):

@@ -45,8 +45,7 @@ def test_the_input_is_marked_against_the_neighbor():
 
 def test_a_state_knows_which_of_its_pairs_the_neighbor_has():
     evidence = ev.gather_evidence([EXAMPLE], LEXICON.tables)
-    features = ev.state_features(
-        np.array([[0, 16, 14, 18, 20, 2]]), np.array([0]), evidence.support, evidence.candidates
-    )
-    in_neighbor = features[0, :, ev.SUPPORTS + 2 :: ev.ORIGINS].T.tolist()
+    state = np.array([0, 16, 14, 18, 20, 2])
+    features = ev.state_features(state, state * 0, evidence.support, evidence.candidates)
+    in_neighbor = features[:, ev.SUPPORTS + 2 :: ev.ORIGINS].T.tolist()
     assert in_neighbor == [[1, 1, 1, 1, 0, 1], [0, 1, 1, 0, 0, 0], [1, 1, 0, 0, 0, 0]]

@@ -155,13 +155,13 @@ def rotate(projected: Tensor, visible: Tensor, turns: Tensor, heads: int) -> Ten
 def _write(
     part: int, parts: int, cache: np.ndarray, projected: np.ndarray, slots: np.ndarray, rows: np.ndarray
 ) -> None:
-    size = cache.shape[2]
+    size = min(cache.shape[2], projected.shape[2])
     for token in share(slots.size, part, parts):
         b, i = divmod(token, slots.shape[1])
         row = rows[b] if len(rows) else b
         if not (0 <= slots[b, i] < cache.shape[1] and 0 <= row < len(cache)):
             raise IndexError("a place is outside the cache")
-        source, place = projected[b, i, projected.shape[2] - size :], cache[row, slots[b, i]]
+        source, place = projected[b, i, projected.shape[2] - size :], cache[row, slots[b, i], cache.shape[2] - size :]
         for k in range(size):
             place[k] = source[k]
 

@@ -49,7 +49,7 @@ def attention(
     paths: Tensor | None = None, group: int = 1, bias: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     batch, queries, _ = query.shape
-    if queries > _MAX_QUERIES:
+    if queries > _MAX_QUERIES and rows is None:
         plain = dispatched.__wrapped__  # type: ignore[attr-defined]
         return plain(query, context, visible, heads, width, rows, paths, group, bias)
     out, size = query.new_empty(batch, queries, width), width // heads
@@ -90,6 +90,7 @@ def _write(
     sources,
     capacity,
     STRIDE: tl.constexpr,
+    COLUMNS: tl.constexpr,
     SIZE: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
@@ -99,7 +100,7 @@ def _write(
         row = tl.load(rows + row)
     inside = k < tl.where((slot >= 0) & (slot < capacity) & (row >= 0) & (row < sources), SIZE, 0)
     tl.store(
-        cache + (row * capacity + slot) * SIZE + k,
+        cache + (row * capacity + slot) * COLUMNS + (COLUMNS - SIZE) + k,
         tl.load(projected + place * STRIDE + (STRIDE - SIZE) + k, inside),
         inside,
     )
@@ -108,5 +109,5 @@ def _write(
 def cache_write(cache: Tensor, projected: Tensor, slots: Tensor, rows: Tensor | None = None) -> None:
     _write[(slots.numel(), triton.cdiv(cache.shape[2], 1024))](
         cache, dense(projected), dense(slots, torch.long), rows if rows is None else dense(rows, torch.long),
-        slots.shape[1], *cache.shape[:2], projected.shape[2], cache.shape[2], 1024,
+        slots.shape[1], *cache.shape[:2], projected.shape[2], cache.shape[2], min(projected.shape[2], cache.shape[2]), 1024,
     )  # fmt: skip
