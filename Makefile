@@ -19,8 +19,9 @@ check: .venv/installed
 # For a GPU machine with PyTorch and Triton but no network: it installs and downloads nothing.
 bench-gpu:
 	HF_HUB_OFFLINE=1 $(PYTHON) -m pytest tests/kernels tests/models/test_causal.py tests/decoders/test_replay.py \
-		-k "not compile and not other_cpus"
-	HF_HUB_OFFLINE=1 $(PYTHON) -m pytest bench/ --device cuda --model random:gpt2-xl --benchmark-json $(JSON) $(ARGS)
+		-k "triton or test_replay"
+	HF_HUB_OFFLINE=1 $(PYTHON) -m pytest bench/ --device cuda --model random:gpt2-xl --benchmark-json $(JSON) \
+		-k "not test_retrieval and not test_command" $(ARGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

@@ -3,6 +3,7 @@
 import functools
 
 import pytest
+import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from inweave import InweaveError
@@ -51,6 +52,11 @@ def step_bytes(model, precision):
     size, shape = model.network.size, model.network.size.shape
     layer = 2 * (shape.queries + shape.keys) + (2 + shape.gated) * shape.hidden
     return shape.width * (size.layers * layer + size.vocabulary) * {"int8": 1, "float32": 4}.get(precision, 2)
+
+
+def to_read(device):
+    """Far more than any cache holds, and enough that the time to start reading does not count."""
+    return torch.ones(1 << (30 if device.type == "cuda" else 27), dtype=torch.int32, device=device)
 
 
 class Models:

@@ -6,7 +6,7 @@ import time
 import pytest
 import torch
 
-from bench.language import NEW, WORKS, Models, fixed, prompts, rights, step_bytes
+from bench.language import NEW, WORKS, Models, fixed, prompts, rights, step_bytes, to_read
 from bench.peers import ct2, llama_cpp
 
 TOKENS = next(iter(WORKS))
@@ -49,7 +49,7 @@ def test_r2t(measure, load, placement, work):
 @torch.inference_mode()
 def test_one_step(measure, load, placement):
     """Everything between two tokens, at 12 to 32 tokens of context. Memory is read in turn with it."""
-    model, block, taken = load(placement.precision), torch.ones(1 << 27, dtype=torch.int32, device=placement.device), []
+    model, block, taken = load(placement.precision), to_read(placement.device), []
     logits = model.reader.logits
 
     def noted(texts):

@@ -3,12 +3,29 @@
 import pytest
 import torch
 
+from bench.language import to_read
 from bench.peers import fairseq
 from inweave import kernels
 from inweave.kernels.int8 import Int8Weight
+from inweave.kernels.pointer import Candidates
 
 VOCABULARY, WIDTH = 50_257, 768
 both = pytest.mark.parametrize("side", ["kernel", "reference", "compiled"])
+
+
+def on_the_device(call, times=10):
+    """The seconds of one call inside a CUDA graph, which leaves out Python and the launch."""
+    graph, (start, end) = torch.cuda.CUDAGraph(), (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    with torch.cuda.graph(graph):
+        for _ in range(times):
+            call()
+    graph.replay()
+    start.record()
+    for _ in range(times):
+        graph.replay()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) / 1000 / times**2
 
 
 @pytest.fixture
@@ -18,13 +35,17 @@ def compare(measure, placement, side):
     def run(group, operation, *args, tuned=None, tolerance=0.0, **about):
         with kernels.use_backend("reference"):
             expected = operation(*args)
+        about.setdefault("rounds", 200 if placement.device.type == "cuda" else 20)
         args = tuned if tuned and side == "kernel" else args
         if side == "compiled":
+            torch.compiler.reset()
             operation, about["versus"] = torch.compile(operation.__wrapped__, dynamic=False), "kernel"
         with kernels.use_backend(None if side == "kernel" else "reference"):
             torch.testing.assert_close(operation(*args), expected, atol=tolerance, rtol=0)
             precision = "int8" if args is tuned else str(placement.dtype).removeprefix("torch.")
             measure(lambda: operation(*args), group, side, **{"precision": precision, "weights": "random"} | about)
+            if placement.device.type == "cuda" and side != "reference":
+                measure.note(device_seconds=on_the_device(lambda: operation(*args)))
 
     if side == "compiled" and placement.device.type != "cuda":
         pytest.skip("torch.compile of the reference is a peer on a GPU only")
@@ -45,7 +66,7 @@ def ids(placement):
 
 def test_reading_memory(measure, placement):
     """The limit of a decode step, which reads every weight once."""
-    block = torch.ones(1 << 27, dtype=torch.int32, device=placement.device)
+    block = to_read(placement.device)
     assert block.max() == 1
     measure(block.max, "read memory", "maximum", precision="int32", backend="reference", bytes=block.nbytes)
 
@@ -119,16 +140,34 @@ def test_attention(compare, normal, placement):
     compare("attention", kernels.attention, *arguments, tolerance=0.01, rounds=200, tokens=24)
 
 
-def edited(ids):
-    """1,024 pairs of up to 32 tokens, with a third of the state's tokens replaced."""
-    target = ids(8000, 1024, 32)
-    state = torch.where(ids(7, 1024, 32) == 4, ids(8000, 1024, 32), target)
+@both
+@pytest.mark.parametrize("name", ["layer_norm", "embed", "gate", "rotate", "cache_write", "choose_token"])
+def test_one_token(compare, normal, ids, name):
+    one, x = ids(5, 1, 1), normal(1, 1, 3 * WIDTH)
+    tokens, origins = ids(8000, 1, 200), (torch.arange(200, device=x.device)[None] >= 20).long()
+    origins[:, 80:] = 2
+    candidates = Candidates(tokens, origins, tokens, normal(1, 200, 10), normal(1, 20, 96), normal(3).abs())
+    arguments = {
+        "layer_norm": lambda: (normal(1, WIDTH), kernels.Norm(normal(WIDTH), normal(WIDTH), 1e-5)),
+        "embed": lambda: (one, normal(VOCABULARY, WIDTH), one, normal(1024, WIDTH), 1.0),
+        "gate": lambda: (x, "silu"),
+        "rotate": lambda: (x, one, torch.cat([x.new_ones(8, 32), x.new_zeros(8, 32)], 1), 24),  # it works in place
+        "cache_write": lambda: (normal(1, 32, 2 * WIDTH), x, one),
+        "choose_token": lambda: (normal(1, 8000), normal(1, 136), one.new_tensor([[0], [5], [6]]), candidates, 1.0),
+    }
+    compare(name, getattr(kernels, name), *arguments[name](), tolerance=0.02, rounds=200)
+
+
+def edited(ids, pairs=1024):
+    """Pairs of up to 32 tokens, with a third of the state's tokens replaced."""
+    target = ids(8000, pairs, 32)
+    state = torch.where(ids(7, pairs, 32) == 4, ids(8000, pairs, 32), target)
     for tokens in (state, target):
         tokens[:, 0], tokens[:, -1] = 0, 2
-    return [kernels.delete_tokens(tokens, (ids(36, 1024, 32) == 4) & (tokens > 2)) for tokens in (state, target)]
+    return [kernels.delete_tokens(tokens, (ids(36, pairs, 32) == 4) & (tokens > 2)) for tokens in (state, target)]
 
 
-@both
+@pytest.mark.parametrize("side", ["kernel", "reference"])
 def test_oracle(compare, ids):
     compare("oracle", kernels.edit_oracle, *edited(ids), rounds=100, precision="int64", tokens=32)
 
@@ -178,11 +217,12 @@ def test_oracle_by_a_round_trip(measure, placement, ids):
 
 @both
 @pytest.mark.parametrize("edit", ["delete", "insert"])
-def test_edit(compare, ids, edit):
-    state, target = edited(ids)
+@pytest.mark.parametrize("pairs", [1, 1024])
+def test_edit(compare, ids, edit, pairs):
+    state, target = edited(ids, pairs)
     delete, insert = kernels.edit_oracle(state, target)
     kept = kernels.delete_tokens(state, delete)
     call = (
         (kernels.delete_tokens, state, delete) if edit == "delete" else (kernels.insert_placeholders, kept, insert, 32)
     )
-    compare(call[0].__name__, *call, rounds=100, precision="int64", tokens=32)
+    compare(f"{call[0].__name__} {pairs} rows", *call, rounds=100, precision="int64", tokens=32)

@@ -55,9 +55,8 @@ class PlaceholderPolicy(Policy):
         if masked := {s: grown(states[s], own) for s, own in blanks.items() if any(own.values())}:
             self.passes += 1
             whole = Whole.of(list(masked.values()), masked)
-            hidden = picked(
-                self._hidden(self._network.routes[2], whole), np.flatnonzero(whole.tokens == PLACEHOLDER).tolist()
-            )
+            places = np.flatnonzero(whole.tokens == PLACEHOLDER).tolist()
+            hidden = picked(self._hidden(self._network.routes[2], whole), places)
             chosen = self._network.output(hidden)[:, self._first_token :].max(1).indices.tolist()
             tokens = (token + self._first_token for token in chosen)
             blanks = {s: {gap: list(islice(tokens, len(x))) for gap, x in own.items()} for s, own in blanks.items()}

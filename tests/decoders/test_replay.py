@@ -68,7 +68,7 @@ def test_replayed_sampling_equals_the_reference():
 
 @pytest.mark.parametrize("family", ["gpt2", "llama", "t5"])
 @torch.no_grad()
-def test_a_step_has_static_shapes_and_never_waits_for_the_host(family, monkeypatch):
+def test_a_step_has_static_shapes_and_never_waits_for_the_host(family, monkeypatch, request):
     """Tensors on the meta device have no values: reading one, or a shape that depends on one, raises.
 
     The step runs through the Triton back end's own Python, as a graph capture would, with the launches noted.
@@ -77,6 +77,8 @@ def test_a_step_has_static_shapes_and_never_waits_for_the_host(family, monkeypat
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     monkeypatch.setattr(jit.KernelInterface, "__getitem__", lambda _, grid: lambda *a, **k: launches.append(grid))
     extras = {} if family == "gpt2" else {"rms": True, "gated": True, "group": 2 if family == "llama" else 1}
+    torch.set_default_dtype(torch.float16)
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
     with torch.device("meta"), kernels.use_backend("triton"):
         stack, head = Stack(Shape(64, 128, 4, "silu", **extras), 2, cross=family == "t5").eval(), Linear(64, 500)
         stack.turns = torch.empty(32, 16) if family == "llama" else None

@@ -13,7 +13,8 @@ from triton.compiler import ASTSource
 from triton.runtime.jit import JITFunction, mangle_type
 
 from inweave.kernels import Directions, Norm
-from inweave.kernels.gpu import attention, cosine, edits, linear, sampling
+from inweave.kernels.gpu import attention, cosine, edits, launch, linear, pointer, sampling
+from inweave.kernels.pointer import Candidates
 
 launches = {}
 
@@ -48,6 +49,9 @@ def launch_all(length, dtype):
     linear.linear(x, table, logits[0], norm, "gelu_tanh")
     linear.linear(x.repeat(1, 1, 4), table.repeat(1, 4), logits[0], None, "gelu", logits[None])
     linear.linear(x, table, activation="relu")
+    linear.linear(x.repeat(1, 3, 1), table, logits[0], norm, "gelu_tanh", logits.repeat(1, 3, 1))
+    candidates = Candidates(ids, ids, ids, table[None, :, :10], table[None, :, :96], logits[0])
+    pointer.choose_token(logits, x[0], ids.expand(4, -1)[:, :1], candidates, 1.0)
     cache = table.repeat(1, 2)[None]
     for rows in (None, one):
         attention.cache_write(cache, x.repeat(1, 1, 3), ids[:, :1], rows)
@@ -78,9 +82,11 @@ def resources(source, options, capability):
 
 if __name__ == "__main__":
     JITFunction.run = note
-    for dtype in (torch.float16, torch.bfloat16, torch.float32):
-        for length in [*range(1, 201), 1000] if dtype == torch.float16 else [20]:
-            launch_all(length, dtype)
-    for (name, _), (source, options) in launches.items():
-        for capability in map(int, sys.argv[1:]):
+    for capability in map(int, sys.argv[1:]):
+        launches.clear()
+        launch.starts_early = lambda _, early=capability >= 90: early
+        for dtype in (torch.float16, torch.bfloat16, torch.float32):
+            for length in [*range(1, 201), 1000] if dtype == torch.float16 else [20]:
+                launch_all(length, dtype)
+        for (name, _), (source, options) in launches.items():
             print(json.dumps({"kernel": name, **resources(source, options, capability)}))

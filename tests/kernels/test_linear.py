@@ -6,7 +6,7 @@ import llvmlite.binding
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from inweave import InweaveError
@@ -33,6 +33,8 @@ def in_float64(x, weight, bias, norm, activation, residual):
 
 
 @settings(max_examples=16)
+@example(19, 1100, 37, "gelu", True, torch.float16)
+@example(3, 7, 1, None, False, torch.float16)
 @given(
     st.sampled_from([1, 2, 3, 5, 70]), st.sampled_from([7, 64, 200, 1100]), st.integers(1, 70),
     st.sampled_from(list(FUNCTIONS)), st.booleans(), st.sampled_from(list(TOLERANCES)),

@@ -6,17 +6,19 @@ import triton.language as tl
 from torch import Tensor
 
 from inweave.kernels import attention as dispatched
+from inweave.kernels.gpu.launch import launch, wait
 from inweave.kernels.replay import dense
 
 _MAX_QUERIES = 128
 
 
-@triton.jit(do_not_specialize=["queries", "limits", "capacity", "reach"])
+@triton.jit(do_not_specialize=["visible", "rows", "queries", "limits", "capacity", "reach"])
 def _attend(
     query, context, visible, rows, paths, bias, out, queries, limits, capacity, reach,
     QUERY: tl.constexpr, CONTEXT: tl.constexpr, WIDTH: tl.constexpr, SIZE: tl.constexpr, GROUP: tl.constexpr,
-    LANES: tl.constexpr, BLOCK: tl.constexpr,
+    LANES: tl.constexpr, BLOCK: tl.constexpr, EARLY: tl.constexpr,
 ):  # fmt: skip
+    wait(EARLY)
     place, head, d = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.arange(0, LANES)
     row, i = place // queries, (place % queries).to(tl.int32)
     count = tl.minimum(tl.load(visible + row * limits + tl.minimum(i, limits - 1)), capacity).to(tl.int32)
@@ -53,17 +55,21 @@ def attention(
         plain = dispatched.__wrapped__  # type: ignore[attr-defined]
         return plain(query, context, visible, heads, width, rows, paths, group, bias)
     out, size = query.new_empty(batch, queries, width), width // heads
-    _attend[(batch * queries, heads)](
-        dense(query), dense(context), *(x if x is None else dense(x, torch.long) for x in (visible, rows, paths)),
+    indices = [x if x is None else dense(x, torch.long) for x in (visible, rows, paths)]
+    launch(
+        _attend, (batch * queries, heads), dense(query), dense(context), *indices,
         bias if bias is None else dense(bias), out, queries, visible.shape[1],
         (context if paths is None else paths).shape[1], 0 if bias is None else bias.shape[1] // 2, query.shape[2],
-        context.shape[2], width, size, group, triton.next_power_of_2(size), 64 if size <= 64 else 32,
+        context.shape[2], width, size, group, 1 << (size - 1).bit_length(), 64 if size <= 64 else 32,
     )  # fmt: skip
     return out
 
 
-@triton.jit(do_not_specialize=["length"])
-def _rotate(x, visible, turns, length, STRIDE: tl.constexpr, HALF: tl.constexpr, LANES: tl.constexpr):
+@triton.jit(do_not_specialize=["visible", "length"])
+def _rotate(
+    x, visible, turns, length, STRIDE: tl.constexpr, HALF: tl.constexpr, LANES: tl.constexpr, EARLY: tl.constexpr
+):
+    wait(EARLY)
     place, k = tl.program_id(0).to(tl.int64), tl.arange(0, LANES)
     angles = turns + tl.minimum(tl.maximum(tl.load(visible + place) - 1, 0), length - 1) * 2 * HALF + k
     cos, sin = tl.load(angles, k < HALF).to(tl.float32), tl.load(angles + HALF, k < HALF).to(tl.float32)
@@ -75,39 +81,29 @@ def _rotate(x, visible, turns, length, STRIDE: tl.constexpr, HALF: tl.constexpr,
 
 def rotate(projected: Tensor, visible: Tensor, turns: Tensor, heads: int) -> Tensor:
     x, half = dense(projected), turns.shape[1] // 2
-    sizes = len(turns), x.shape[2], half, triton.next_power_of_2(half)
-    _rotate[(visible.numel(), heads)](x, dense(visible, torch.long), dense(turns), *sizes, num_warps=1)
+    sizes = len(turns), x.shape[2], half, 1 << (half - 1).bit_length()
+    launch(_rotate, (visible.numel(), heads), x, dense(visible, torch.long), dense(turns), *sizes, num_warps=1)
     return x
 
 
-@triton.jit(do_not_specialize=["length", "sources", "capacity"])
+@triton.jit(do_not_specialize=["slots", "rows", "length", "sources", "capacity"])
 def _write(
-    cache,
-    projected,
-    slots,
-    rows,
-    length,
-    sources,
-    capacity,
-    STRIDE: tl.constexpr,
-    COLUMNS: tl.constexpr,
-    SIZE: tl.constexpr,
-    BLOCK: tl.constexpr,
-):
+    cache, projected, slots, rows, length, sources, capacity,
+    COLUMNS: tl.constexpr, STRIDE: tl.constexpr, SIZE: tl.constexpr, BLOCK: tl.constexpr, EARLY: tl.constexpr,
+):  # fmt: skip
+    wait(EARLY)
     place, k = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(projected + place * STRIDE + (STRIDE - SIZE) + k, k < SIZE)
     row, slot = place // length, tl.load(slots + place)
     if rows is not None:
         row = tl.load(rows + row)
-    inside = k < tl.where((slot >= 0) & (slot < capacity) & (row >= 0) & (row < sources), SIZE, 0)
-    tl.store(
-        cache + (row * capacity + slot) * COLUMNS + (COLUMNS - SIZE) + k,
-        tl.load(projected + place * STRIDE + (STRIDE - SIZE) + k, inside),
-        inside,
-    )
+    if (slot >= 0) & (slot < capacity) & (row >= 0) & (row < sources):
+        tl.store(cache + (row * capacity + slot) * COLUMNS + (COLUMNS - SIZE) + k, values, k < SIZE)
 
 
 def cache_write(cache: Tensor, projected: Tensor, slots: Tensor, rows: Tensor | None = None) -> None:
-    _write[(slots.numel(), triton.cdiv(cache.shape[2], 1024))](
-        cache, dense(projected), dense(slots, torch.long), rows if rows is None else dense(rows, torch.long),
-        slots.shape[1], *cache.shape[:2], projected.shape[2], cache.shape[2], min(projected.shape[2], cache.shape[2]), 1024,
+    size = min(cache.shape[2], projected.shape[2])
+    launch(
+        _write, (slots.numel(), -(-size // 1024)), cache, dense(projected), dense(slots, torch.long),
+        rows if rows is None else dense(rows, torch.long), slots.shape[1], *cache.shape, projected.shape[2], size, 1024,
     )  # fmt: skip

@@ -8,7 +8,7 @@ from torch import Tensor
 from inweave.kernels.edits import check_labels, check_pair
 from inweave.kernels.replay import dense
 
-_WIDTHS = {64: 1, 256: 4, 4096: 16}  # of a table row, and the warps that hold it
+_WIDTHS = {32: 1, 64: 1, 256: 4, 4096: 16}  # of a table row, and the warps that hold it
 
 
 @triton.jit
@@ -25,6 +25,7 @@ def _oracle(state, target, table, delete, insert, n, m, pad, WIDTH: tl.constexpr
     for i in range(n):
         token = tl.load(state + i)
         tl.store(table + i * m + j, common.to(tl.int16), j < m)
+        tl.store(insert + i, 0, i < n - 1)
         diagonal = tl.where(j > 0, tl.gather(common, tl.maximum(j - 1, 0), 0), 0)
         common = tl.associative_scan(tl.where((wanted == token) & (token != pad), diagonal + 1, common), 0, _larger)
     tl.debug_barrier()
@@ -47,7 +48,7 @@ def edit_oracle(state: Tensor, target: Tensor, pad: int = 1) -> tuple[Tensor, Te
     table = state.new_empty(batch, n, m, dtype=torch.int16)
     delete, insert = (
         state.new_empty(batch, n, dtype=torch.bool),
-        state.new_zeros(batch, max(n - 1, 0), dtype=torch.long),
+        state.new_empty(batch, max(n - 1, 0), dtype=torch.long),
     )
     width = min(width for width in _WIDTHS if width >= m)
     pair = dense(state, torch.long), dense(target, torch.long)

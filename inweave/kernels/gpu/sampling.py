@@ -52,7 +52,7 @@ def _race(logits, shift, strength, size, seed, top, sharpness, level, bound, BLO
     return (tl.sum(masses.to(tl.float64), 0), winner, tl.max(tl.where(winners == winner, levels, float("-inf")), 0))
 
 
-@triton.jit(do_not_specialize=["size"])
+@triton.jit(do_not_specialize=["seeds", "rows", "size"])
 def _sample(logits, seeds, shift, strengths, rows, out, sharpness, top_p, size, BLOCK: tl.constexpr):
     row = tl.program_id(0).to(tl.int64)
     logits, seed, strength = logits + row * size, tl.load(seeds + row), 0.0
