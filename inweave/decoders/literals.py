@@ -8,6 +8,7 @@ import regex
 
 _LITERAL = regex.compile(
     r"""
+    (?=[-%{$<−\d\p{So}\p{Sc}]) (?:
     (?P<placeholder>
         %% | %\(\w+\)[-+\#0]*\d*(?:\.\d+)?[a-zA-Z]
       | %(?:\d+\$)?[-+\#0']*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:[A-Z_]{3,}%?|q?(?:hh?|ll?|[zjtw])?\#?[a-zA-Z])
@@ -19,6 +20,7 @@ _LITERAL = regex.compile(
         | (?<=%<)--?[a-zA-Z](?:[\w-]*\w)? )
     | (?P<number> (?:(?<=^|[\s(=])[-−](?=\d))?\d+(?:[.,]\d+)* )
     | (?P<symbol> \p{So}|\p{Sc} )
+    )
     """,
     regex.VERBOSE,
 )

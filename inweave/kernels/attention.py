@@ -47,6 +47,7 @@ def attention(
     if rows is not None:
         context = context[rows] if context.requires_grad else context[rows, : visible.max()]
     q = query[..., :width].unflatten(-1, (heads, -1)).transpose(1, 2)
+    context = context.to(query.dtype)
     keys = context[..., -2 * width // group :].unflatten(-1, (2, heads // group, -1)).permute(2, 0, 3, 1, 4)
     k, v = keys if group == 1 else keys.repeat_interleave(group, 2)
     places = torch.arange(context.shape[1], device=query.device)
@@ -83,4 +84,4 @@ def cache_write(cache: Tensor, projected: Tensor, slots: Tensor, rows: Tensor | 
     """
     rows = torch.arange(len(slots), device=cache.device) if rows is None else rows
     size = min(cache.shape[2], projected.shape[2])
-    cache[rows[:, None], slots, -size:] = projected[..., -size:]
+    cache[rows[:, None], slots, -size:] = projected[..., -size:].to(cache.dtype)

@@ -53,10 +53,10 @@ def replayed(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return call
 
 
-def zeros(size: int) -> Tensor:
-    """Float32 that takes no memory until it is written. It starts on a cache line, which reads faster."""
-    block = np.zeros(size + 16, np.float32)
-    return torch.from_numpy(block[-block.ctypes.data % 64 // 4 :][:size])
+def zeros(size: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """They take no memory until they are written, and start on a cache line, which reads faster."""
+    block = np.zeros(size * dtype.itemsize + 64, np.uint8)
+    return torch.from_numpy(block[-block.ctypes.data % 64 :][: len(block) - 64]).view(dtype)
 
 
 def fresh(*shape: int) -> Tensor:

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from inweave import kernels
+from inweave.kernels.cpu.vector import HALVES
 from inweave.kernels.int8 import Int8Weight
 from inweave.kernels.replay import Replayer, moved, next_layer, zeros
 
@@ -186,13 +187,17 @@ class Stack(nn.Module):
         self._replayer = Replayer()
         self._storage: dict[str | None, tuple[Tensor, Tensor]] = {}  # by use: the memory, and its latest view
         # A spare cache line before each entry keeps one head's keys from falling into a few of a cache's sets.
-        self._columns = 2 * shape.keys + 16 * (shape.keys % 64 == 0)
+        self._columns = 2 * shape.keys + 32 * (shape.keys % 64 == 0)
 
     def room(self, batch: int, capacity: int, like: Tensor) -> Tensor:
-        """Zeros for keys and values, on `like`'s device and in its type."""
+        """Zeros for keys and values, on `like`'s device."""
         shape = len(self.layers), batch, capacity, self._columns
         with torch.inference_mode(False):
-            return like.new_zeros(shape) if like.is_cuda else zeros(math.prod(shape)).view(shape).to(like.dtype)
+            return like.new_zeros(shape) if like.is_cuda else zeros(math.prod(shape), self._type(like)).view(shape)
+
+    def _type(self, like: Tensor) -> torch.dtype:
+        """Beside int8 weights, keys and values are halves."""
+        return torch.float16 if HALVES and self.layers[0].attention.into.packed else like.dtype
 
     def cache(self, batch: int, capacity: int, like: Tensor, use: str | None = None) -> Tensor:
         """Room in the place of the previous one for this use, so that recorded passes can keep reading it.
@@ -202,7 +207,7 @@ class Stack(nn.Module):
         capacity = max(capacity + -capacity % self.BUCKET, 4 * self.BUCKET if batch <= 2 else 0)
         shape = len(self.layers), batch, capacity, self._columns
         size, (held, last) = math.prod(shape), self._storage.get(use, (None, None))
-        if held is None or len(held) < size or (held.device, held.dtype) != (like.device, like.dtype):
+        if held is None or len(held) < size or (held.device, held.dtype) != (like.device, self._type(like)):
             held = self.room(batch, capacity, like).view(-1)
         elif use and last is not None and last.shape[1] >= batch and last.shape[2] >= capacity:
             return last

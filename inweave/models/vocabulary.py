@@ -1,5 +1,6 @@
 """Text to ids and back, for the translation models. The special ids are fairseq's."""
 
+import functools
 import io
 from collections.abc import Iterable, Sequence
 from typing import Protocol
@@ -24,6 +25,12 @@ class Vocabulary(Protocol):
 
     def piece(self, token: int) -> str:
         """One token as it reads in running text, with its leading space."""
+
+
+@functools.lru_cache(4096)
+def _encoded(pieces: sentencepiece.SentencePieceProcessor, text: str) -> list[int]:
+    """A sentence is measured before it is translated, and its neighbors often have the same matches."""
+    return pieces.encode(text)
 
 
 class Subwords:
@@ -61,7 +68,7 @@ class Subwords:
         return self._pieces.get_piece_size()
 
     def encode(self, text: str) -> list[int]:
-        return [BOS, *self._pieces.encode(text), EOS]
+        return [BOS, *_encoded(self._pieces, text), EOS]
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._pieces.decode([token for token in ids if token > PLACEHOLDER])

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from inweave.kernels.cpu.vector import HALVES
 from inweave.kernels.replay import dense
 
 _NO_FLOATS, _NO_INDICES = np.empty(0, np.float32), np.empty(0, np.int64)
@@ -17,6 +18,11 @@ def floats(tensor: Tensor | None, *shape: int) -> np.ndarray:
         else dense(tensor.detach() if tensor.requires_grad else tensor, torch.float32).numpy()
     )
     return array.reshape(shape) if shape else array
+
+
+def entries(cache: Tensor) -> np.ndarray:
+    """Keys and values. Numba has no halves, so those go as int16."""
+    return dense(cache).numpy().view(np.int16) if HALVES and cache.dtype == torch.float16 else floats(cache)
 
 
 def indices(tensor: Tensor | None) -> np.ndarray:

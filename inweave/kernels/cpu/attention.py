@@ -1,64 +1,142 @@
-"""Attention that reads only the visible keys, where they lie."""
+"""Attention that reads only the visible keys, where they lie.
+
+Up to four queries that read the same keys go together: neighboring tokens, or the heads of a group.
+Each does the arithmetic that it would do alone, so a result does not depend on the batch.
+"""
 
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-from inweave.kernels.cpu.arrays import floats, indices
-from inweave.kernels.cpu.scalar import exp, f32, inlined, kernel
+from inweave.kernels.cpu.arrays import entries, floats, indices
+from inweave.kernels.cpu.scalar import f32, inlined, kernel
 from inweave.kernels.cpu.threads import share, spread
-from inweave.kernels.cpu.vector import LANES, filled, larger, multiply_add, prefetch, put_totals, put_vector, vector_at
+from inweave.kernels.cpu.vector import (
+    FEATURES,
+    LANES,
+    exp,
+    filled,
+    float_at,
+    larger,
+    multiply_add,
+    peak,
+    prefetch,
+    put_totals,
+    put_vector,
+    stored,
+    total,
+    vector_at,
+)
 from inweave.kernels.replay import dense, fresh
 
 _WORTH_A_THREAD = 1 << 14  # entries of keys read
+_TOGETHER = 4 if "+avx512f" in FEATURES else 1  # queries whose sums fit in the registers
+_FETCHED = 3 << 17  # bytes of keys and values asked for at once
 u64 = np.uint64
 
 
 @inlined
-def _score(query: Any, q: int, flat: Any, places: Any, first: int, size: int, count: int, weights: Any) -> None:
-    """Eight keys at a time. `places` has valid entries past `count`."""
-    whole = size - size % LANES
-    for j in range(0, count, 8):
-        s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = filled(0)
-        k0, k1, k2, k3 = places[u64(j)], places[u64(j + 1)], places[u64(j + 2)], places[u64(j + 3)]
-        k4, k5, k6, k7 = places[u64(j + 4)], places[u64(j + 5)], places[u64(j + 6)], places[u64(j + 7)]
-        for d in range(first, first + whole, LANES):
-            v = vector_at(query, q + d - first)
-            s0, s1 = multiply_add(v, vector_at(flat, k0 + d), s0), multiply_add(v, vector_at(flat, k1 + d), s1)
-            s2, s3 = multiply_add(v, vector_at(flat, k2 + d), s2), multiply_add(v, vector_at(flat, k3 + d), s3)
-            s4, s5 = multiply_add(v, vector_at(flat, k4 + d), s4), multiply_add(v, vector_at(flat, k5 + d), s5)
-            s6, s7 = multiply_add(v, vector_at(flat, k6 + d), s6), multiply_add(v, vector_at(flat, k7 + d), s7)
-        put_totals(weights, j, (s0, s1, s2, s3, s4, s5, s6, s7))
-    for d in range(whole, size):
-        for j in range(count):
-            weights[j] += query[q + d] * flat[places[j] + first + d]
+def _at_four(array: Any, starts: Any, offset: int) -> Any:
+    a, b = vector_at(array, starts[0] + offset), vector_at(array, starts[1] + offset)
+    return a, b, vector_at(array, starts[2] + offset), vector_at(array, starts[3] + offset)
 
 
 @inlined
-def _mix(weights: Any, mass: Any, flat: Any, places: Any, first: int, size: int, count: int, out: Any, o: int) -> None:
+def _add_four(factor: Any, vectors: Any, sums: Any) -> Any:
+    a, b = multiply_add(factor, vectors[0], sums[0]), multiply_add(factor, vectors[1], sums[1])
+    return a, b, multiply_add(factor, vectors[2], sums[2]), multiply_add(factor, vectors[3], sums[3])
+
+
+@inlined
+def _four(places: Any, j: int) -> Any:
+    return places[u64(j)], places[u64(j + 1)], places[u64(j + 2)], places[u64(j + 3)]
+
+
+@inlined
+def _score(
+    query: Any, starts: Any, n: int, flat: Any, places: Any, first: int, size: int, count: int, out: Any
+) -> None:
+    """Four queries by four keys, or one by eight. `places` has valid entries past `count`."""
+    whole, zeros, pitch = size - size % LANES, (filled(0), filled(0), filled(0), filled(0)), out.shape[1]
+    q0, q1, q2, q3 = _four(starts, 0)
+    for j in range(0, count if n > 1 else 0, 4):
+        a = b = c = d = zeros
+        own = _four(places, j)
+        for k in range(0, whole, LANES):
+            keys = _at_four(flat, own, first + k)
+            a, b = _add_four(vector_at(query, q0 + k), keys, a), _add_four(vector_at(query, q1 + k), keys, b)
+            c, d = _add_four(vector_at(query, q2 + k), keys, c), _add_four(vector_at(query, q3 + k), keys, d)
+        put_totals(out, j, a)
+        put_totals(out, pitch + j, b)
+        put_totals(out, 2 * pitch + j, c)
+        put_totals(out, 3 * pitch + j, d)
+    for j in range(0, count if n == 1 else 0, 8):
+        a = b = zeros
+        own, later = _four(places, j), _four(places, j + 4)
+        for k in range(0, whole, LANES):
+            v = vector_at(query, q0 + k)
+            a, b = _add_four(v, _at_four(flat, own, first + k), a), _add_four(v, _at_four(flat, later, first + k), b)
+        put_totals(out, j, a + b)
+    for k in range(whole, size):
+        for i in range(n):
+            for j in range(count):
+                out[i, j] += query[starts[i] + k] * float_at(flat, places[j] + first + k)
+
+
+@inlined
+def _put_four(out: Any, start: int, offsets: Any, sums: Any, factor: Any) -> None:
+    scaled = _add_four(filled(factor), sums, (filled(0), filled(0), filled(0), filled(0)))
+    put_vector(out, start + offsets[0], scaled[0])
+    put_vector(out, start + offsets[1], scaled[1])
+    put_vector(out, start + offsets[2], scaled[2])
+    put_vector(out, start + offsets[3], scaled[3])
+
+
+@inlined
+def _mix(
+    weights: Any, factors: Any, n: int, flat: Any, places: Any, first: int, size: int, count: int, out: Any, starts: Any
+) -> None:
     """Four vectors of each value at a time. Past the edge, the last one is computed again."""
-    whole, inverse = size - size % LANES, filled(f32(1) / mass)
-    for d0 in range(0, whole, 4 * LANES):
-        d1, d2, d3 = (
-            min(d0 + LANES, whole - LANES),
-            min(d0 + 2 * LANES, whole - LANES),
-            min(d0 + 3 * LANES, whole - LANES),
-        )
-        a0 = a1 = a2 = a3 = filled(0)
-        for j in range(count):
-            w, v = filled(weights[u64(j)]), places[u64(j)] + first
-            a0, a1 = multiply_add(w, vector_at(flat, v + d0), a0), multiply_add(w, vector_at(flat, v + d1), a1)
-            a2, a3 = multiply_add(w, vector_at(flat, v + d2), a2), multiply_add(w, vector_at(flat, v + d3), a3)
-        put_vector(out, o + d0, multiply_add(a0, inverse, filled(0)))
-        put_vector(out, o + d1, multiply_add(a1, inverse, filled(0)))
-        put_vector(out, o + d2, multiply_add(a2, inverse, filled(0)))
-        put_vector(out, o + d3, multiply_add(a3, inverse, filled(0)))
-    for d in range(whole, size):
-        mixed = f32(0)
-        for j in range(count):
-            mixed += weights[j] * flat[places[j] + first + d]
-        out[o + d] = mixed / mass
+    whole, zeros = size - size % LANES, (filled(0), filled(0), filled(0), filled(0))
+    for k in range(0, whole, 4 * LANES):
+        own = k, min(k + LANES, whole - LANES), min(k + 2 * LANES, whole - LANES), min(k + 3 * LANES, whole - LANES)
+        a = b = c = d = zeros
+        for j in range(u64(count if n == 1 else 0)):
+            a = _add_four(filled(weights[0, j]), _at_four(flat, own, places[j] + first), a)
+        for j in range(u64(count if n > 1 else 0)):
+            values = _at_four(flat, own, places[j] + first)
+            a, b = _add_four(filled(weights[0, j]), values, a), _add_four(filled(weights[1, j]), values, b)
+            c, d = _add_four(filled(weights[2, j]), values, c), _add_four(filled(weights[3, j]), values, d)
+        _put_four(out, starts[0], own, a, factors[0])
+        if n > 1:
+            _put_four(out, starts[1], own, b, factors[1])
+        if n > 2:
+            _put_four(out, starts[2], own, c, factors[2])
+        if n > 3:
+            _put_four(out, starts[3], own, d, factors[3])
+    for k in range(whole, size):
+        for i in range(n):
+            mixed = f32(0)
+            for j in range(count):
+                mixed += weights[i, j] * float_at(flat, places[j] + first + k)
+            out[starts[i] + k] = mixed * factors[i]
+
+
+@inlined
+def _soften(weights: Any, i: int, count: int, longest: int, scale: Any) -> Any:
+    """Exponentials of row i's first `count`, then zeros up to `longest`. Returns the inverse of their sum."""
+    start, tops, masses = i * weights.shape[1], filled(-1e30), filled(0)
+    put_vector(weights, start + count, tops)  # whole vectors need no scalar tail
+    for j in range(start, start + count, LANES):
+        tops = larger(tops, vector_at(weights, j))
+    lowered = filled(-peak(tops))
+    for j in range(start, start + longest, LANES):
+        below = multiply_add(vector_at(weights, j), filled(1), lowered)
+        own = exp(multiply_add(below, filled(scale), filled(0))) if j < start + count else filled(0)
+        put_vector(weights, j, own)
+        masses = multiply_add(own, filled(1), masses)
+    return f32(1) / total(masses)
 
 
 @kernel
@@ -67,50 +145,58 @@ def _attend(
     paths: np.ndarray, heads: int, group: int, bias: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
     batch, queries, width = out.shape
-    size, (sources, capacity, stride) = width // heads, context.shape
+    size, (sources, capacity, stride), groups = width // heads, context.shape, heads // group
     scale, reach, longest = f32(size**-0.5), bias.shape[1] // 2, paths.shape[1] if len(paths) else capacity
-    weights, places = np.zeros(longest + 2 * LANES, np.float32), np.zeros(longest + LANES, np.int64)
+    longest = max(min(visible.max(), longest), 0)
+    weights, places = np.zeros((4, longest + 2 * LANES), np.float32), np.zeros(longest + LANES, np.int64)
     flat_query, flat, flat_out = query.reshape(-1), context.reshape(-1), out.reshape(-1)
-    located, known = -1, 0  # the row that `places` is for, and how much of it is filled
-    # A head's keys stay in the cache for the rows that share a long prefix. Short contexts stream best row by row.
-    by_head = visible.max() > 96
-    for task in share(batch * heads, part, parts):
-        head, b = (task // batch, task % batch) if by_head else (task % heads, task // heads)
-        row = min(max(rows[b] if len(rows) else b, 0), (len(paths) or sources) - 1)
-        keys = stride - 2 * width // group + head // group * size
-        for i in range(queries):
-            count = min(visible[b, min(i, visible.shape[1] - 1)], longest)
-            known = known if row == located else 0
-            if len(paths):
-                for j in range(known, count):
-                    places[u64(j)] = min(max(paths[row, u64(j)], 0), capacity - 1) * stride
-            else:
-                for j in range(known, count):
-                    places[u64(j)] = (row * capacity + j) * stride
-            located, known = row, max(known, count)
-            if i == 0 and (batch == 1 or not by_head):  # the next head's entries are too scattered for the hardware
-                for j in range(count):
-                    for d in range(keys + size, keys + 2 * size, LANES):
-                        prefetch(flat, places[u64(j)] + d)
-                        prefetch(flat, places[u64(j)] + d + width // group)
-            _score(
-                flat_query, (b * queries + i) * query.shape[2] + head * size, flat, places, keys, size, count, weights
-            )
-            if len(bias):
-                at = count - 1 if visible.shape[1] == queries else i
-                for j in range(count):
-                    weights[j] += bias[head, min(max(j - at, -reach), reach) + reach] / scale
 
-            put_vector(weights, count, filled(-1e30))  # whole vectors need no scalar tail
-            padded = (count + LANES - 1) // LANES * LANES
-            top, mass = f32(-1e30), f32(0)
-            for j in range(padded):
-                top = larger(top, weights[j])
-            for j in range(padded):
-                weights[j] = exp((weights[j] - top) * scale)
-                mass += weights[j]
-            o = (b * queries + i) * width + head * size
-            _mix(weights, mass, flat, places, keys + width // group, size, count, flat_out, o)
+    # A tile has its row of the context, its size, its most keys, and for each query: where it starts in the input
+    # and in the output for the first group, its keys, its place, and its head within the group.
+    tiles, used = np.empty((batch * queries * group, 23), np.int64), -1
+    for b in range(batch):
+        row = min(max(rows[b] if len(rows) else b, 0), (len(paths) or sources) - 1)
+        for i in range(queries):
+            token, count = b * queries + i, max(min(visible[b, min(i, visible.shape[1] - 1)], longest), 0)
+            for head in range(group):
+                if used < 0 or tiles[used, 20] != row or tiles[used, 21] == _TOGETHER:
+                    used += 1
+                    tiles[used, :4], tiles[used, 20], tiles[used, 21], tiles[used, 22] = 0, row, 0, 0
+                n, at = tiles[used, 21], count - 1 if visible.shape[1] == queries else i
+                tiles[used, n], tiles[used, 4 + n] = token * query.shape[2] + head * size, token * width + head * size
+                tiles[used, 8 + n], tiles[used, 12 + n], tiles[used, 16 + n] = count, at, head
+                tiles[used, 21], tiles[used, 22] = n + 1, max(tiles[used, 22], count)
+    used += 1
+
+    starts, factors = np.empty(8, np.int64), np.empty(4, np.float32)
+    located, known, fetched = -1, 0, 0  # the row that `places` is for, its filled entries, and its groups asked for
+    # A head's keys stay in the cache for the tiles that share a long prefix. Short contexts stream best row by row.
+    by_head, tasks = longest > 96 and used >= 2 * parts, share(used * groups, part, parts)
+    for task in range(part, used * groups, parts) if by_head else tasks:
+        which, t = (task // used, task % used) if by_head else (task % groups, task // groups)
+        row, n, count, first = tiles[t, 20], tiles[t, 21], tiles[t, 22], stride - 2 * groups * size
+        if row != located:
+            located, known, fetched = row, 0, 0
+        for j in range(known, count):
+            slot = min(max(paths[row, u64(j)], 0), capacity - 1) if len(paths) else row * capacity + j
+            places[u64(j)] = slot * stride + first
+        known = max(known, count)
+        if which >= fetched and not by_head:  # the entries are too scattered for the hardware
+            fetched = which + max(min(_FETCHED // (2 * count * size * flat.itemsize + 1), tasks.stop - task), 1)
+            begin, end = which * size, min(fetched, groups) * size
+            for j in range(count):
+                for half in (0, groups * size):
+                    for k in range(begin, end, 64 // flat.itemsize):
+                        prefetch(flat, places[u64(j)] + half + k)
+        for i in range(8):
+            starts[i] = tiles[t, i] + which * group * size
+        _score(flat_query, starts, n, flat, places, which * size, size, count, weights)
+        for i in range(n):
+            for j in range(tiles[t, 8 + i] if len(bias) else 0):
+                distance = min(max(j - tiles[t, 12 + i], -reach), reach)
+                weights[i, j] += bias[which * group + tiles[t, 16 + i], distance + reach] / scale
+            factors[i] = _soften(weights, i, tiles[t, 8 + i], count, scale)
+        _mix(weights, factors, n, flat, places, (groups + which) * size, size, count, flat_out, _four(starts, 4))
 
 
 def attention(
@@ -118,8 +204,8 @@ def attention(
     paths: Tensor | None = None, group: int = 1, bias: Tensor | None = None,
 ) -> Tensor:  # fmt: skip
     out, longest = fresh(*query.shape[:2], width), (context if paths is None else paths).shape[1]
-    pieces = min(out.numel() * longest // _WORTH_A_THREAD, len(query) * heads)
-    arrays = floats(query), floats(context), indices(visible), indices(rows), indices(paths).reshape(-1, longest)
+    pieces = min(out.numel() * longest // _WORTH_A_THREAD, len(query) * heads // group)
+    arrays = floats(query), entries(context), indices(visible), indices(rows), indices(paths).reshape(-1, longest)
     added = floats(bias, -1, 1 if bias is None else bias.shape[1])
     spread(_attend, pieces, *arrays, heads, group, added, out.numpy())
     return out
@@ -163,10 +249,10 @@ def _write(
             raise IndexError("a place is outside the cache")
         source, place = projected[b, i, projected.shape[2] - size :], cache[row, slots[b, i], cache.shape[2] - size :]
         for k in range(size):
-            place[k] = source[k]
+            place[k] = stored(cache, source[k])
 
 
 def cache_write(cache: Tensor, projected: Tensor, slots: Tensor, rows: Tensor | None = None) -> None:
     spread(
-        _write, projected.numel() // _WORTH_A_THREAD, cache.numpy(), floats(projected), indices(slots), indices(rows)
+        _write, projected.numel() // _WORTH_A_THREAD, entries(cache), floats(projected), indices(slots), indices(rows)
     )

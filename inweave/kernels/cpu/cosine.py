@@ -10,9 +10,9 @@ from inweave.kernels.cosine import Directions, check_logits
 from inweave.kernels.cpu.arrays import floats, indices
 from inweave.kernels.cpu.dot import ACTIVATION
 from inweave.kernels.cpu.panel import matrix, multiply, quantize
-from inweave.kernels.cpu.scalar import exp, f32, kernel
+from inweave.kernels.cpu.scalar import f32, kernel
 from inweave.kernels.cpu.threads import share, spread
-from inweave.kernels.cpu.vector import larger
+from inweave.kernels.cpu.vector import exp, larger
 from inweave.kernels.int8 import GROUP, PANEL
 
 

@@ -10,13 +10,25 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-from inweave.kernels.cpu.vector import F32, I8, I16, I32, I64, call, data_of, load, prefetch_line, splat, store
+from inweave.kernels.cpu.vector import (
+    F32,
+    FEATURES,
+    I8,
+    I16,
+    I32,
+    I64,
+    call,
+    data_of,
+    load,
+    prefetch_line,
+    splat,
+    store,
+)
 from inweave.kernels.int8 import GROUP, PANEL
 
-VNNI = "+avx512vnni" in cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+VNNI = "+avx512vnni" in FEATURES
 ACTIVATION = np.int8 if VNNI else np.int16
 GROUP_BYTES = GROUP * PANEL
 _QUADS = GROUP // 4

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from inweave.kernels.cpu.arrays import floats, indices
 from inweave.kernels.cpu.panel import NO_ROOM, matrix, multiply, quantize, room_for
-from inweave.kernels.cpu.scalar import exp, f32, inlined, kernel
+from inweave.kernels.cpu.scalar import f32, inlined, kernel
 from inweave.kernels.cpu.threads import share, spread
-from inweave.kernels.cpu.vector import larger
+from inweave.kernels.cpu.vector import LANES, exp, filled, larger, multiply_add, put_vector, vector_at
 from inweave.kernels.int8 import PANEL, Int8Weight
 from inweave.kernels.linear import ACTIVATIONS, Norm, check_linear
 from inweave.kernels.replay import fresh, launch
@@ -80,12 +80,24 @@ def _activate(y: np.ndarray, activation: int) -> None:
             y[i] *= 0.5 + 0.5 * math.erf(y[i] * 0.5**0.5)
 
 
+@inlined
+def _add(x: np.ndarray, start: int, added: np.ndarray, first: int, size: int, out: np.ndarray, at: int) -> None:
+    """A panel's entries from these flat indices. An empty `added` stands for zeros."""
+    if size == PANEL:
+        for i in range(0, PANEL, LANES):
+            other = vector_at(added, first + i) if len(added) else filled(0)
+            put_vector(out, at + i, multiply_add(vector_at(x, start + i), filled(1), other))
+    else:
+        for i in range(size):
+            out[at + i] = x[start + i] + (added[first + i] if len(added) else f32(0))
+
+
 @kernel
 def _linear(
     part: int, parts: int, x: np.ndarray, values: np.ndarray, factors: np.ndarray, weight: np.ndarray,
     scales: np.ndarray, bias: np.ndarray, activation: int, residual: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
-    outputs = out.shape[1]
+    outputs, flat = out.shape[1], out.reshape(-1)
     products, panels = np.empty((min(len(x), _BLOCK) + 3, PANEL), np.float32), (outputs + PANEL - 1) // PANEL
     # Many rows of a small matrix are split by row, which is even and keeps a row on the core that wrote it.
     by_row = len(x) >= 16 * parts and weight.nbytes <= _SMALL
@@ -95,20 +107,14 @@ def _linear(
         used = products[: len(block)].reshape(-1)
         for panel in share(panels, part * (not by_row), 1 if by_row else parts):
             multiply(block, values, factors, first, weight, scales, panel, products)
-            left, size = np.uint64(panel * PANEL), np.uint64(min(PANEL, outputs - panel * PANEL))
+            left, size = panel * PANEL, min(PANEL, outputs - panel * PANEL)
             if len(bias):
                 for row in range(len(block)):
-                    for i in range(size):
-                        products[row, i] += bias[left + i]
+                    _add(used, row * PANEL, bias, left, size, used, row * PANEL)
             _activate(used, activation)
             for row in range(len(block)):
-                at = np.uint64(first + row)
-                if len(residual):
-                    for i in range(size):
-                        out[at, left + i] = products[row, i] + residual[at, left + i]
-                else:
-                    for i in range(size):
-                        out[at, left + i] = products[row, i]
+                at = (first + row) * outputs + left
+                _add(used, row * PANEL, residual, at, size, flat, at)
 
 
 def linear(
@@ -130,7 +136,7 @@ def linear(
         rows = floats(layer_norm(x, norm), -1, inputs)
     pieces = min(max(len(rows), 8) * inputs * outputs // _WORTH_A_THREAD, max(outputs // PANEL, len(rows) // 16))
     spread(
-        _linear, pieces, rows, *room, stored, scales, floats(bias), _CODES[activation], floats(residual, -1, outputs),
+        _linear, pieces, rows, *room, stored, scales, floats(bias), _CODES[activation], floats(residual, -1),
         floats(out, -1, outputs),
     )  # fmt: skip
     return out

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from inweave.kernels.cpu.arrays import floats, indices
 from inweave.kernels.cpu.sampling import first_equal
-from inweave.kernels.cpu.scalar import exp, f32, kernel
+from inweave.kernels.cpu.scalar import f32, kernel
 from inweave.kernels.cpu.threads import share, spread
-from inweave.kernels.cpu.vector import larger
+from inweave.kernels.cpu.vector import exp, larger
 from inweave.kernels.pointer import (
     CASES,
     EOS,

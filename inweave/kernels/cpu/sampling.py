@@ -5,9 +5,9 @@ import torch
 from torch import Tensor
 
 from inweave.kernels.cpu.arrays import floats, indices
-from inweave.kernels.cpu.scalar import exp, exponential, f32, inlined, kernel
+from inweave.kernels.cpu.scalar import exponential, f32, inlined, kernel
 from inweave.kernels.cpu.threads import share, spread
-from inweave.kernels.cpu.vector import larger
+from inweave.kernels.cpu.vector import exp, larger
 from inweave.kernels.sampling import INVALID, MIXERS, check_sampling
 
 u32 = np.uint32

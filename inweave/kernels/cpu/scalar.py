@@ -3,24 +3,13 @@
 import numpy as np
 from numba import njit
 
-from inweave.kernels.cpu.vector import bits_of, from_bits, larger
+from inweave.kernels.cpu.vector import bits_of, from_bits
 
 f32 = np.float32
 FAST = {"reassoc", "contract", "nsz"}  # sums may be reordered; infinities and NaN still count
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath=FAST)
 inlined = njit(error_model="numpy", fastmath=FAST, inline="always")
 _exact = njit(cache=True, error_model="numpy", fastmath={"contract"}, forceinline=True)
-
-
-@_exact
-def exp(x: np.float32) -> np.float32:
-    """For x <= 80, within two units in the last place; zero below -80."""
-    y = larger(x, f32(-80))
-    n = np.rint(y * f32(1.44269504))
-    r = y - n * f32(0.693359375) + n * f32(2.12194440e-4)
-    series = f32(1 / 120) + r * (f32(1 / 720) + r * f32(1 / 5040))
-    series = f32(1) + r * (f32(1) + r * (f32(1 / 2) + r * (f32(1 / 6) + r * (f32(1 / 24) + r * series))))
-    return series * from_bits(np.int32((np.int32(n) + 127) << 23)) if x > f32(-80) else f32(0)
 
 
 @_exact

@@ -1,13 +1,18 @@
 """Single instructions and short vector sequences that Numba does not expose."""
 
+import math
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
 I1, I8, I16, I32, I64, F32 = (*map(ir.IntType, (1, 8, 16, 32, 64)), ir.FloatType())
+_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+FEATURES = set(_FEATURES.split(","))  # of the CPU that Numba compiles for
+HALVES = "+f16c" in FEATURES or _TRIPLE.startswith(("aarch64", "arm64"))  # it converts them in one instruction
 
 
 def splat(builder: ir.IRBuilder, value: ir.Value, lanes: int) -> ir.Value:
@@ -60,6 +65,7 @@ class _Floats(types.Type):
 
 
 LANES = 16
+_NO_NAN = "nnan", "nsz"
 FLOATS, _floats = ir.VectorType(F32, LANES), _Floats("floats")
 register_model(_Floats)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
 
@@ -69,14 +75,44 @@ def filled(typing: Any, value: Any) -> Any:
     return _floats(types.float32), lambda _, builder, __, args: splat(builder, args[0], LANES)
 
 
+def _widened(builder: ir.IRBuilder, data: ir.Value, index: ir.Value, kind: ir.Type) -> ir.Value:
+    if data.type.pointee == F32:
+        return load(builder, data, index, kind)
+    half = ir.HalfType() if kind == F32 else ir.VectorType(ir.HalfType(), LANES)
+    return builder.fpext(load(builder, data, index, half), kind)
+
+
 @intrinsic
 def vector_at(typing: Any, array: Any, index: Any) -> Any:
-    """The floats from a flat index of a contiguous array."""
+    """The floats from a flat index of a contiguous array. One of int16 holds halves."""
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        return load(builder, data_of(context, builder, array, args[0]), args[1], FLOATS)
+        return _widened(builder, data_of(context, builder, array, args[0]), args[1], FLOATS)
 
     return _floats(array, types.int64), generate
+
+
+@intrinsic
+def float_at(typing: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return _widened(builder, data_of(context, builder, array, args[0]), args[1], F32)
+
+    return types.float32(array, types.int64), generate
+
+
+@intrinsic
+def stored(typing: Any, array: Any, value: Any) -> Any:
+    """A float as an entry of this array. What a half cannot hold becomes the largest one."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        value = args[1]
+        if array.dtype == types.float32:
+            return value
+        for side, limit in ((">", F32(65504)), ("<", F32(-65504))):
+            value = builder.select(builder.fcmp_ordered(side, value, limit), limit, value)
+        return builder.bitcast(builder.fptrunc(value, ir.HalfType()), I16)
+
+    return array.dtype(array, types.float32), generate
 
 
 @intrinsic
@@ -127,14 +163,49 @@ def from_bits(typing: Any, bits: Any) -> Any:
     return types.float32(types.int32), lambda _, builder, __, args: builder.bitcast(args[0], F32)
 
 
+def _lanewise(builder: ir.IRBuilder, name: str, *args: ir.Value, fastmath: tuple = ()) -> ir.Value:
+    """One of LLVM's functions, for a float or for a vector."""
+    suffix = "f32" if args[0].type == F32 else f"v{LANES}f32"
+    return call(builder, f"llvm.{name}.{suffix}", args[0].type, *args, fastmath=fastmath)
+
+
 @intrinsic
 def larger(typing: Any, a: Any, b: Any) -> Any:
-    """The maximum of two floats that are not NaN, in the form that lets a loop's maximum be vectorized."""
+    """The maximum of two floats or vectors without NaN, in the form that lets a loop's maximum be vectorized."""
+    kind = _floats if a == _floats else types.float32
+    return kind(kind, kind), lambda _, builder, __, args: _lanewise(builder, "maxnum", *args, fastmath=_NO_NAN)
+
+
+@intrinsic
+def peak(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return call(builder, "llvm.vector.reduce.fmax.v16f32", F32, args[0], fastmath=_NO_NAN)
+
+    return types.float32(_floats), generate
+
+
+@intrinsic
+def exp(typing: Any, x: Any) -> Any:
+    """Of a float or a vector. For x <= 80, within two units in the last place; zero below -80."""
+    kind = _floats if x == _floats else types.float32
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        return call(builder, "llvm.maxnum.f32", F32, *args, fastmath=("nnan", "nsz"))
+        def every(value: ir.Value) -> ir.Value:
+            return ir.Constant(ir.VectorType(value.type, LANES), [value] * LANES) if kind == _floats else value
 
-    return types.float32(types.float32, types.float32), generate
+        y = _lanewise(builder, "maxnum", args[0], every(F32(-80)), fastmath=_NO_NAN)
+        n = _lanewise(builder, "rint", builder.fmul(y, every(F32(1.44269504))))
+        for part in (-0.693359375, 2.12194440e-4):
+            y = _lanewise(builder, "fmuladd", n, every(F32(part)), y)
+        series = every(F32(1 / 5040))
+        for degree in reversed(range(7)):
+            series = _lanewise(builder, "fmuladd", series, y, every(F32(1 / math.factorial(degree))))
+        biased = builder.add(builder.fptosi(n, every(I32(0)).type), every(I32(127)))
+        power = builder.bitcast(builder.shl(biased, every(I32(23))), y.type)
+        inside = builder.fcmp_ordered(">", args[0], every(F32(-80)))
+        return builder.select(inside, builder.fmul(series, power), every(F32(0)))
+
+    return kind(kind), generate
 
 
 def prefetch_line(builder: ir.IRBuilder, address: ir.Value) -> None:
