@@ -78,16 +78,19 @@ def _plain(record: dict[str, Any]) -> list[str]:
 
 def write_document(
     records: Iterable[dict[str, Any]], lines: Sequence[int], input: Path | None, output: Path | None, json: bool,
-    content: Callable[[list[dict[str, Any]]], bytes],
+    content: Callable[[list[dict[str, Any]]], bytes], remarks: bool,
 ) -> None:  # fmt: skip
-    """The document that `content` makes of the records. JSON goes to standard output, in its place if need be."""
+    """The document that `content` makes of the records. JSON goes to standard output, in its place if need be.
+
+    Otherwise `remarks` puts candidates and flags on standard error, for a document that cannot hold notes.
+    """
     with nullcontext(sys.stdout.buffer) if output is None else atomic_write(output) as file:
         done = list(progress(records, len(lines), "Writing"))
         file.write(b"" if json and output is None else content(done))
     for record, line in zip(done, lines, strict=True):
         if json:
             show(json_line(record))
-        elif "left" in record:  # a translated document has notes for this
+        elif remarks:
             for text in _plain(record) * ("candidates" in record) + [f"flagged: {x}" for x in record["flags"]]:
                 say(_where(input, line) + text)
 

@@ -84,6 +84,7 @@ def infill(
                 output,
                 json,
                 lambda done: draft.filled([x["text"] for x in done]).encode(source[1]),
+                remarks=True,
             )
     journal.remove()
 

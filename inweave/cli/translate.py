@@ -117,7 +117,13 @@ def translate(
             write_results(map(record, results), lines, input, output, json)
         else:
             write_document(
-                map(record, results), lines, input, output, json, lambda _: document.filled(fillings, translator.tgt)
+                map(record, results),
+                lines,
+                input,
+                output,
+                json,
+                lambda _: document.filled(fillings, translator.tgt),
+                remarks=False,
             )
     if input is not None:
         names = {"exact": "exact", "edited": "edited", "machine": "machine translated", "copied": "copied"}

@@ -53,7 +53,7 @@ class Reading(NamedTuple):
     deletion: list[float]  # a logit
     opening: list[float]  # a logit for inserting anything
     missing: list[float]  # the probability of that
-    count: list[float]  # the likeliest number of tokens, if any are inserted
+    size: list[float]  # the likeliest number of tokens, if any are inserted
 
 
 class Policy(ABC):

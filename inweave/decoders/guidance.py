@@ -1,5 +1,6 @@
 """Guided decoding from text to text: stand-ins before it, and repairs and flags after."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from inweave.retrieval.memory import Match
 from inweave.retrieval.words import word_similarity
 
 _SHORT = 0.6  # of the source's tokens, below which a part of it has likely been dropped
+# Only counted, in any language: `sentences` knows English abbreviations alone, and is slow to import.
 _BOUNDARY = regex.compile(r"(?<=\w\w\W?)[.!?]\s+\p{Lu}|[。！？].")
 _DRAFT = 0.75  # the similarity that a user's draft counts as
 
@@ -30,12 +32,12 @@ class GuidedModel:
         self.model, self.strength, self.drafting, self.repair = model, strength, drafting, repair
         self._known = writable(model.codec)
         self._masking = repair and model.codec.unknown is not None
+        self.size = functools.lru_cache(4096)(self._size)  # a text is measured when it is cut, checked and planned
 
-    def size(self, text: str) -> tuple[int, int]:
+    def _size(self, text: str) -> tuple[int, int]:
         """The text's tokens, and the most that the model takes."""
-        return len(
-            self.model.codec.source(Masked(text, self._known, self._masking).text)
-        ), self.model.stepper.max_length
+        masked = Masked(text, self._known, self._masking)
+        return len(self.model.codec.source(masked.text)), self.model.stepper.max_length
 
     def translate(self, items: Sequence[Item], batch_size: int) -> list[Translation]:
         masks = [Masked(item.text, self._known, self._masking) for item in items]

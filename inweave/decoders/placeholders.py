@@ -35,8 +35,8 @@ class PlaceholderPolicy(Policy):
 
     def _read(self, route: tuple[str, int], whole: Whole) -> np.ndarray:
         network, hidden = self._network, self._hidden(route, whole)
-        logits = torch.cat([network.delete(hidden[:-1]), network.insert(gaps(hidden[None])[0])], 1)
-        logits = logits.float().cpu().numpy()
+        both = torch.cat([network.delete(hidden[:-1]), network.insert(gaps(hidden[None])[0])], 1)
+        logits = both.float().cpu().numpy()
         sizes, found = logits[:, 3:] - logits[:, 2:3], np.zeros((4, len(hidden)), np.float32)
         nothing = 1 / (1 + np.exp(np.minimum(sizes, 60)).sum(1))
         found[:, :-1] = logits[:, 1] - logits[:, 0], sizes.max(1), 1 - nothing, sizes.argmax(1) + 1

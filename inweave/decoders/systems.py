@@ -8,7 +8,6 @@ from typing import NamedTuple
 from inweave.errors import InweaveError
 from inweave.formats.document import check_pair
 from inweave.formats.languages import Stated, check_code, fits
-from inweave.formats.parallel import languages_of
 from inweave.models.checkpoint import TranslationModel
 from inweave.models.loading import BUNDLED, BUNDLED_LANGUAGES, check_languages, is_own, load_model
 from inweave.models.placement import Placement
@@ -93,9 +92,7 @@ def _opened(
     title = "the memory" if isinstance(memory, Memory) else f"the memory {memory}"
     if isinstance(memory, str | Path):
         is_file = Path(memory).exists() and not Path(memory).is_dir()
-        memory = Memory.load(
-            memory, *(languages_of([Path(memory)], src, tgt, (default[0], default[1])) if is_file else ())
-        )
+        memory = Memory.from_files([memory], src, tgt, (default[0], default[1])) if is_file else Memory.load(memory)
     if memory is None:
         return None, check_code(src or default[0]), check_code(tgt or default[1])
     src, tgt = check_code(src or memory.src), check_code(tgt or memory.tgt)

@@ -80,12 +80,13 @@ class Catalog:
                 yield unit, targets, empty
 
     def open_units(self, tgt: str) -> list[tuple[int, str]]:
-        return [(unit.line_number, source) for unit, _, empty in self._gaps(tgt) for source in empty.values()]
+        self._open = list(self._gaps(tgt))
+        return [(unit.line_number, source) for unit, _, empty in self._open for source in empty.values()]
 
     def filled(self, fillings: Sequence[Filling], tgt: str) -> bytes:
         """An exact match is fuzzy too where a context or a plural form may call for other words."""
         remaining = iter(fillings)
-        for unit, targets, empty in list(self._gaps(tgt)):
+        for unit, targets, empty in self._open:
             own = [next(remaining) for _ in empty]
             for index, filling in zip(empty, own, strict=True):
                 targets[index] = filling.text

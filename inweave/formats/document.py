@@ -28,7 +28,7 @@ class Document(Protocol):
         """The line and source of each text that has no translation."""
 
     def filled(self, fillings: Sequence[Filling], tgt: str) -> bytes:
-        """The file, with one filling for each of `open_units`."""
+        """The file, with one filling for each of the units that `open_units` has just given."""
 
 
 def open_document(path: Path) -> Document | None:

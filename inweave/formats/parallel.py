@@ -1,32 +1,47 @@
 """Sentence pairs from tables, line-aligned files, TMX, XLIFF and gettext catalogs."""
 
+import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from inweave.errors import InweaveError
 from inweave.formats import languages
-from inweave.formats.document import check_pair, open_document
+from inweave.formats.document import Document, check_pair, open_document
 from inweave.formats.languages import Stated
 from inweave.formats.table import HEADER_SEARCH, Row, find_header, read_table
 from inweave.formats.text import check_plain, name_of, read_lines, read_text
 
 Pair = tuple[str, str]
+Opener = Callable[[Path], Document | None]
 
 MAX_CHARACTERS = 100_000
+DEFAULT_LANGUAGES = "en", "de"
 _FORMATS = "TMX, XLIFF, PO, MO, TSV, CSV or line-aligned files"
 
 
-def read_pairs(paths: Sequence[Path], src: str, tgt: str) -> list[Pair]:
-    return [(source, target) for _, (source, target) in read_units(paths, src, tgt)]
+def read_pairs(paths: Sequence[Path], src: str, tgt: str, opener: Opener = open_document) -> list[Pair]:
+    return [(source, target) for _, (source, target) in read_units(paths, src, tgt, opener)]
 
 
-def languages_of(paths: Sequence[Path], src: str | None, tgt: str | None, default: Pair = ("en", "de")) -> Pair:
+def read_with_languages(
+    paths: Sequence[Path], src: str | None, tgt: str | None, default: Pair = DEFAULT_LANGUAGES
+) -> tuple[list[Pair], str, str]:
+    """The pairs in the `languages_of` the files, and those languages."""
+    opener = functools.lru_cache(1)(open_document)  # the first file usually settles them, and is parsed once
+    src, tgt = languages_of(paths, src, tgt, default, opener)
+    return read_pairs(paths, src, tgt, opener), src, tgt
+
+
+def languages_of(
+    paths: Sequence[Path], src: str | None, tgt: str | None, default: Pair = DEFAULT_LANGUAGES,
+    opener: Opener = open_document,
+) -> Pair:  # fmt: skip
     """The languages given, or else those that the files state, or else the default's."""
     for path in paths:
         if src and tgt:
             break
-        own = _stated(path, paths)
+        own = _stated(path, paths, opener)
         known = [code for code in own.others if not tgt or languages.closeness(tgt, code) < 2]
         usual = [code for code in known if languages.closeness(default[0], code)]
         src = src or own.src or next(iter(usual or (known if len(own.others) > 1 else ())), None)
@@ -40,13 +55,13 @@ def languages_of(paths: Sequence[Path], src: str | None, tgt: str | None, defaul
     return languages.check_code(src or default[0]), languages.check_code(tgt or default[1])
 
 
-def _stated(path: Path, paths: Sequence[Path]) -> Stated:
+def _stated(path: Path, paths: Sequence[Path], opener: Opener) -> Stated:
     suffix = path.suffix.lower()
     if suffix == ".tmx":
         from inweave.formats import tmx
 
         return tmx.stated(path)
-    if (document := open_document(path)) is not None:
+    if (document := opener(path)) is not None:
         return document.stated
     twins = [other.suffix[1:].lower() for other in paths if other.with_suffix("") == path.with_suffix("")]
     if all(map(languages.is_code, twins)):
@@ -76,7 +91,7 @@ def read_test_set(path: Path, src: str, tgt: str) -> tuple[list[int], list[Pair]
     return [line for line, _ in units], [(source, target) for _, (source, target) in units]
 
 
-def read_units(paths: Sequence[Path], src: str, tgt: str) -> list[Row]:
+def read_units(paths: Sequence[Path], src: str, tgt: str, opener: Opener = open_document) -> list[Row]:
     """Every source and target of the files, in order; one with an empty side is kept, for the caller to count.
 
     A file whose suffix is one of the two languages is read line by line beside its twin with the
@@ -92,7 +107,7 @@ def read_units(paths: Sequence[Path], src: str, tgt: str) -> list[Row]:
             from inweave.formats import tmx
 
             units = tmx.read(path, src, tgt)
-        elif (document := open_document(path)) is not None:
+        elif (document := opener(path)) is not None:
             check_pair(path, document.stated, src, tgt)
             units = document.pairs(src, tgt)
         elif path.suffix.lower() not in suffixes:

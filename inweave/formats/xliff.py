@@ -128,11 +128,12 @@ class Xliff:
                 yield segment, tagged
 
     def open_units(self, tgt: str) -> list[tuple[int, str]]:
-        return [(segment.source.sourceline, tagged.text) for segment, tagged in self._gaps(tgt)]
+        self._open = list(self._gaps(tgt))
+        return [(segment.source.sourceline, tagged.text) for segment, tagged in self._open]
 
     def filled(self, fillings: Sequence[Filling], tgt: str) -> bytes:
         reviewed = set()  # in XLIFF 1.2 a unit's segments have one state
-        for (segment, tagged), filling in zip(list(self._gaps(tgt)), fillings, strict=True):
+        for (segment, tagged), filling in zip(self._open, fillings, strict=True):
             placed = tagged.write(filling.text, _emptied(self._target(segment)))
             review = filling.review or not placed or (segment.unit in reviewed and local(segment.source) == "mrk")
             if review:

@@ -105,7 +105,7 @@ class Replayer:
     def __init__(self) -> None:
         self._recordings: OrderedDict[Hashable, _Recording | None] = OrderedDict()
         self._buffers: list[Tensor] = []
-        self._graphs: list[Any] = []  # the first, whose memory the others share
+        self._first: torch.cuda.CUDAGraph | None = None  # whose memory the other graphs share
         self._stream: torch.cuda.Stream | None = None
 
     def __deepcopy__(self, memo: Any) -> "Replayer":
@@ -169,12 +169,12 @@ class Replayer:
         stream.wait_stream(torch.cuda.current_stream())
         with _recording([]), torch.cuda.stream(stream):
             step()  # compiles for these very buffers, which must not happen during capture
-            graph.capture_begin(*[first.pool() for first in self._graphs], capture_error_mode="thread_local")
+            graph.capture_begin(self._first.pool() if self._first else None, "thread_local")
             try:
                 result = step()
             finally:
                 graph.capture_end()
-        self._graphs, self._stream = self._graphs or [graph], stream
+        self._first, self._stream = self._first or graph, stream
         torch.cuda.current_stream().wait_stream(stream)
         graph.replay()
         return graph.replay, result

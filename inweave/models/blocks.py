@@ -104,8 +104,9 @@ class SelfAttention(Sublayer):
         super().__init__(shape, shape.queries + 2 * shape.keys, shape.queries)
 
     def forward(
-        self, x: Tensor, visible: Tensor, cache: "Cache | None", turns: Tensor | None, distances: Tensor | None
-    ) -> Tensor:
+        self, x: Tensor, visible: Tensor, cache: "Cache | None", turns: Tensor | None, distances: Tensor | None,
+        kept: Tensor | None = None,
+    ) -> Tensor:  # fmt: skip
         shape, projected = self.shape, self.enter(x)
         if turns is not None:
             projected = kernels.rotate(projected, visible, turns, shape.heads + shape.heads // shape.group)
@@ -114,6 +115,8 @@ class SelfAttention(Sublayer):
             kernels.cache_write(context, projected, slots, rows)
         elif slots is not None:
             kernels.cache_write(context, projected.flatten(0, 1)[None], slots.view(1, -1))
+        if kept is not None and rows is not None:
+            x, projected, visible, rows = x[kept], projected[kept], visible[kept], rows[kept]
         y = kernels.attention(
             projected, context, visible, shape.heads, shape.queries, rows, paths, shape.group, distances
         )
@@ -218,6 +221,9 @@ class Stack(nn.Module):
         """Project an encoder's output once, for all of this decoder's passes in training."""
         return Context([layer.cross.context(states) for layer in self.layers], lengths)
 
+    def replays(self, tokens: int, device: torch.device) -> bool:
+        return tokens <= (self.GRAPHED if device.type == "cuda" else self.REPLAYED // self.shape.width)
+
     def by_token(
         self, step: Callable[..., Tensor], table: np.ndarray, features: np.ndarray | None,
         resident: Sequence[Tensor], name: Hashable,
@@ -231,7 +237,7 @@ class Stack(nn.Module):
             table = table.take(picks, 1, mode="clip")
             features = None if features is None else features.take(picks, 0, mode="clip")
         inputs = [x if x is None else torch.from_numpy(np.ascontiguousarray(x)) for x in (table, features)]
-        if count > (self.GRAPHED if device.type == "cuda" else self.REPLAYED // self.shape.width):
+        if not self.replays(count, device):
             return step(*moved(inputs, device))[:count]
         states = self._replayer(step, device, inputs, resident, name)
         return states if len(states) == count else states[:count]
@@ -243,16 +249,20 @@ class Stack(nn.Module):
         context: Context | None = None,
         cache: Cache | None = None,
         depth: int | None = None,
+        kept: Tensor | None = None,
     ) -> Tensor:
-        """Run x [batch, length, width] through the first `depth` layers and the final norm."""
+        """Run x [batch, length, width] through the first `depth` layers and the final norm.
+
+        If only the `kept` rows are wanted, the last layer just stores the others' keys and values.
+        """
         entries, slots, rows, paths = cache or (None, None, None, None)
-        projected, *source = context or (None,)
+        (projected, *source), last = context or (None,), self.layers[-1]
 
         def step(x: Tensor, visible: Tensor, slots: Tensor | None, rows: Tensor | None, *source: Any) -> Tensor:
             for index, layer in enumerate(islice(self.layers, depth)):
                 next_layer()
                 own = None if entries is None or slots is None else Cache(entries[index], slots, rows, paths)
-                x = layer.attention(x, visible, own, self.turns, self.distances)
+                x = layer.attention(x, visible, own, self.turns, self.distances, kept if layer is last else None)
                 if projected is not None:
                     x = layer.cross(x, projected[index], *source)
                 x = layer.feed_forward(x)

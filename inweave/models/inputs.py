@@ -43,8 +43,9 @@ def on_device(values: ArrayLike, device: torch.device, dtype: type = np.int64) -
 
 def picked(tensor: Tensor, rows: list[int]) -> Tensor:
     """Those rows, uncopied if they are consecutive."""
-    if rows == list(range(rows[0], rows[0] + len(rows))):
-        return tensor if len(rows) == len(tensor) else tensor[rows[0] : rows[0] + len(rows)]
+    first = rows[0] if rows else 0
+    if rows == list(range(first, first + len(rows))):
+        return tensor if len(rows) == len(tensor) else tensor[first : first + len(rows)]
     return tensor.index_select(0, on_device(rows, tensor.device))
 
 

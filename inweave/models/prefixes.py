@@ -8,7 +8,7 @@ from torch import Tensor
 
 from inweave.models.blocks import Cache
 from inweave.models.causal import CausalLM
-from inweave.models.inputs import picked
+from inweave.models.inputs import on_device, picked
 
 _ROOT = -1
 _PASS = 512  # tokens
@@ -82,31 +82,34 @@ class PrefixTree:
             paths.append(path)
             wanted += path[first:]
         self._recent = recent
-        states = self._run(list(work.values()), paths)
+        self._locate(paths)
+        columns, needed = np.array(list(work.values())).T, set(wanted)
+        states = [self._run(columns[:, first : first + _PASS], needed) for first in range(0, len(work), _PASS)]
         self._whole = True
+        logits = self.model.head(states[0] if len(states) == 1 else torch.cat(states))
+        places = {slot: i for i, slot in enumerate(filter(needed.__contains__, work))}
+        return picked(logits, [places[slot] for slot in wanted])
 
-        distinct = {slot: i for i, slot in enumerate(dict.fromkeys(wanted))}
-        places = {slot: i for i, slot in enumerate(work)}
-        logits = self.model.head(picked(states, [places[slot] for slot in distinct]))
-        return picked(logits, [distinct[slot] for slot in wanted])
+    def _run(self, table: np.ndarray, needed: set[int]) -> Tensor:
+        """One pass: the states of the needed slots among its tokens."""
+        body, device = self.model.body, self.embedding.device
+        kept = [i for i, slot in enumerate(table[4].tolist()) if slot in needed]
+        if not body.replays(table.shape[1], device):
+            return self._step(on_device(table, device), on_device(kept or [0], device))[: len(kept)]
+        states = picked(body.by_token(self._step, table, None, (self._pool, self._paths), None), kept)
+        return states.clone() if table.shape[1] == _PASS else states  # another pass may follow
 
-    def _run(self, work: list[tuple[int, int, int, int, int]], paths: list[list[int]]) -> Tensor:
+    def _step(self, table: Tensor, kept: Tensor | None) -> Tensor:
+        tokens, positions, visible, rows, slots = table[..., None]
+        cache = Cache(self._pool, slots, rows[:, 0], self._paths)
+        return self.model.body(self.model.embed(tokens, positions), visible, cache=cache, kept=kept)[:, 0]
+
+    def _locate(self, paths: list[list[int]]) -> None:
         self._reserve(len(paths), max(map(len, paths)))
         table = np.zeros((len(paths), self._paths.shape[1]), np.int64)
         for row, path in zip(table, paths, strict=True):
             row[: len(path)] = path
         self._paths[: len(paths)].copy_(torch.from_numpy(table), non_blocking=True)
-        columns, resident = np.array(work).T, (self._pool, self._paths)
-        passes = (
-            self.model.body.by_token(self._step, columns[:, first : first + _PASS], None, resident, None)
-            for first in range(0, len(work), _PASS)
-        )
-        return next(passes) if len(work) <= _PASS else torch.cat([states.clone() for states in passes])
-
-    def _step(self, table: Tensor, _: None) -> Tensor:
-        tokens, positions, visible, rows, slots = table[..., None]
-        cache = Cache(self._pool, slots, rows[:, 0], self._paths)
-        return self.model.body(self.model.embed(tokens, positions), visible, cache=cache)[:, 0]
 
     def _reserve(self, texts: int, longest: int) -> None:
         """The pool and the table of paths move only when they grow, so that recorded passes can keep using them."""

@@ -11,7 +11,7 @@ from filelock import FileLock
 from inweave.errors import InweaveError, check_text
 from inweave.files import remove_partials
 from inweave.formats import languages
-from inweave.formats.parallel import MAX_CHARACTERS, Pair, languages_of, read_pairs
+from inweave.formats.parallel import DEFAULT_LANGUAGES, MAX_CHARACTERS, Pair, read_pairs, read_with_languages
 from inweave.retrieval import sentvec, store, words
 from inweave.retrieval.strings import Strings
 from inweave.retrieval.tfidf import TfidfIndex
@@ -71,11 +71,16 @@ class Memory:
         return cls(Strings.pack(sources), Strings.pack(targets), index, src, tgt, len(units) - len(kept))
 
     @classmethod
-    def from_files(cls, paths: Sequence[str | Path], src: str | None = None, tgt: str | None = None) -> "Memory":
-        """Index parallel files. A language not given is the one that they state, or else English to German."""
-        files = [Path(path) for path in paths]
-        src, tgt = languages_of(files, src, tgt)
-        memory = cls.build(read_pairs(files, src, tgt), src, tgt)
+    def from_files(
+        cls,
+        paths: Sequence[str | Path],
+        src: str | None = None,
+        tgt: str | None = None,
+        default: Pair = DEFAULT_LANGUAGES,
+    ) -> "Memory":
+        """Index parallel files. A language not given is the one that they state, or else the default's."""
+        pairs, src, tgt = read_with_languages([Path(path) for path in paths], src, tgt, default)
+        memory = cls.build(pairs, src, tgt)
         if not memory:
             cause = f"; {memory.skipped} units have no approved translation from {src} to {tgt}" * bool(memory.skipped)
             raise InweaveError(f"{', '.join(map(str, paths))}: no sentence pairs found{cause}")

@@ -85,7 +85,8 @@ def test_only_approved_entries_make_a_memory(tmp_path):
         [("Open", "Öffnen"), ("%d file", "%d Datei"), ("%d files", "%d Dateien")],
         4,
     )
-    (tmp_path / "a.po").write_bytes(open_document(tmp_path / "a.po").filled([Filling("%s\n", "", True)] * 2, "de"))
+    assert len((document := open_document(tmp_path / "a.po")).open_units("de")) == 2
+    (tmp_path / "a.po").write_bytes(document.filled([Filling("%s\n", "", True)] * 2, "de"))
     msgfmt(tmp_path / "a.po")
     assert set(Memory.load(tmp_path / "a.mo")) == set(memory)
 

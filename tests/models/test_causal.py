@@ -120,12 +120,13 @@ def test_smollm2_equals_transformers(downloaded):
 texts = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=9), min_size=1, max_size=5)
 
 
-@given(st.lists(st.tuples(texts, st.booleans()), min_size=1, max_size=6))
+@given(st.lists(st.tuples(texts, st.booleans()), min_size=1, max_size=6), st.sampled_from([3, 7]))
 @torch.no_grad()
-def test_shared_prefixes_give_each_texts_own_logits(tiny_gpt2, monkeypatch, calls):
+def test_shared_prefixes_give_each_texts_own_logits(tiny_gpt2, monkeypatch, calls, replayed):
     monkeypatch.setattr("inweave.models.prefixes._SLACK", 0)
     monkeypatch.setattr("inweave.models.prefixes._PASS", 7)
     tree = PrefixTree(model := load(tiny_gpt2))
+    model.body.REPLAYED = replayed * 48
     for batch, forget in calls:
         if forget:
             tree.begin(batch[:1])

@@ -32,7 +32,10 @@ from inweave.kernels.replay import dense, fresh
 
 _WORTH_A_THREAD = 1 << 14  # entries of keys read
 _TOGETHER = 4 if "+avx512f" in FEATURES else 1  # queries whose sums fit in the registers
-_FETCHED = 3 << 17  # bytes of keys and values asked for at once
+_TILE = np.dtype(
+    [(name, np.int64) for name in ("row", "n", "longest")]
+    + [(name, np.int64, 4) for name in ("tokens", "heads", "counts", "places")]
+)
 u64 = np.uint64
 
 
@@ -140,41 +143,46 @@ def _soften(weights: Any, i: int, count: int, longest: int, scale: Any) -> Any:
 
 
 @kernel
+def _tiles(visible: np.ndarray, rows: np.ndarray, last_row: int, queries: int, group: int, longest: int) -> np.ndarray:
+    """The queries of one group of heads, as they go together."""
+    tiles, used = np.empty(len(visible) * queries * group, _TILE), 0
+    for b in range(len(visible)):
+        row = min(max(rows[b] if len(rows) else b, 0), last_row)
+        for i in range(queries):
+            count = max(min(visible[b, min(i, visible.shape[1] - 1)], longest), 0)
+            for head in range(group):
+                if not used or tiles[used - 1].row != row or tiles[used - 1].n == _TOGETHER:
+                    tiles[used].row, tiles[used].n, tiles[used].longest, used = row, 0, 0, used + 1
+                tile = tiles[used - 1]
+                tile.tokens[tile.n], tile.heads[tile.n], tile.counts[tile.n] = b * queries + i, head, count
+                tile.places[tile.n] = count - 1 if visible.shape[1] == queries else i
+                tile.n, tile.longest = tile.n + 1, max(tile.longest, count)
+    return tiles[:used]
+
+
+@kernel
 def _attend(
     part: int, parts: int, query: np.ndarray, context: np.ndarray, visible: np.ndarray, rows: np.ndarray,
     paths: np.ndarray, heads: int, group: int, bias: np.ndarray, out: np.ndarray,
 ) -> None:  # fmt: skip
-    batch, queries, width = out.shape
+    _, queries, width = out.shape
     size, (sources, capacity, stride), groups = width // heads, context.shape, heads // group
     scale, reach, longest = f32(size**-0.5), bias.shape[1] // 2, paths.shape[1] if len(paths) else capacity
     longest = max(min(visible.max(), longest), 0)
     weights, places = np.zeros((4, longest + 2 * LANES), np.float32), np.zeros(longest + LANES, np.int64)
     flat_query, flat, flat_out = query.reshape(-1), context.reshape(-1), out.reshape(-1)
 
-    # A tile has its row of the context, its size, its most keys, and for each query: where it starts in the input
-    # and in the output for the first group, its keys, its place, and its head within the group.
-    tiles, used = np.empty((batch * queries * group, 23), np.int64), -1
-    for b in range(batch):
-        row = min(max(rows[b] if len(rows) else b, 0), (len(paths) or sources) - 1)
-        for i in range(queries):
-            token, count = b * queries + i, max(min(visible[b, min(i, visible.shape[1] - 1)], longest), 0)
-            for head in range(group):
-                if used < 0 or tiles[used, 20] != row or tiles[used, 21] == _TOGETHER:
-                    used += 1
-                    tiles[used, :4], tiles[used, 20], tiles[used, 21], tiles[used, 22] = 0, row, 0, 0
-                n, at = tiles[used, 21], count - 1 if visible.shape[1] == queries else i
-                tiles[used, n], tiles[used, 4 + n] = token * query.shape[2] + head * size, token * width + head * size
-                tiles[used, 8 + n], tiles[used, 12 + n], tiles[used, 16 + n] = count, at, head
-                tiles[used, 21], tiles[used, 22] = n + 1, max(tiles[used, 22], count)
-    used += 1
+    tiles = _tiles(visible, rows, (len(paths) or sources) - 1, queries, group, longest)
+    used = len(tiles)
 
     starts, factors = np.empty(8, np.int64), np.empty(4, np.float32)
     located, known, fetched = -1, 0, 0  # the row that `places` is for, its filled entries, and its groups asked for
     # A head's keys stay in the cache for the tiles that share a long prefix. Short contexts stream best row by row.
-    by_head, tasks = longest > 96 and used >= 2 * parts, share(used * groups, part, parts)
-    for task in range(part, used * groups, parts) if by_head else tasks:
+    by_head = longest > 96 and used >= 2 * parts
+    for task in range(part, used * groups, parts) if by_head else share(used * groups, part, parts):
         which, t = (task // used, task % used) if by_head else (task % groups, task // groups)
-        row, n, count, first = tiles[t, 20], tiles[t, 21], tiles[t, 22], stride - 2 * groups * size
+        tile = tiles[t]
+        row, n, count, first = tile.row, tile.n, tile.longest, stride - 2 * groups * size
         if row != located:
             located, known, fetched = row, 0, 0
         for j in range(known, count):
@@ -182,20 +190,20 @@ def _attend(
             places[u64(j)] = slot * stride + first
         known = max(known, count)
         if which >= fetched and not by_head:  # the entries are too scattered for the hardware
-            fetched = which + max(min(_FETCHED // (2 * count * size * flat.itemsize + 1), tasks.stop - task), 1)
-            begin, end = which * size, min(fetched, groups) * size
+            fetched = which + 1
             for j in range(count):
-                for half in (0, groups * size):
-                    for k in range(begin, end, 64 // flat.itemsize):
-                        prefetch(flat, places[u64(j)] + half + k)
-        for i in range(8):
-            starts[i] = tiles[t, i] + which * group * size
+                for k in range(which * size, fetched * size, 64 // flat.itemsize):
+                    prefetch(flat, places[u64(j)] + k)
+                    prefetch(flat, places[u64(j)] + k + groups * size)
+        for i in range(4):  # where each query is in the input and the output; the last stands for those missing
+            token, column = tile.tokens[min(i, n - 1)], (which * group + tile.heads[min(i, n - 1)]) * size
+            starts[i], starts[4 + i] = token * query.shape[2] + column, token * width + column
         _score(flat_query, starts, n, flat, places, which * size, size, count, weights)
         for i in range(n):
-            for j in range(tiles[t, 8 + i] if len(bias) else 0):
-                distance = min(max(j - tiles[t, 12 + i], -reach), reach)
-                weights[i, j] += bias[which * group + tiles[t, 16 + i], distance + reach] / scale
-            factors[i] = _soften(weights, i, tiles[t, 8 + i], count, scale)
+            for j in range(tile.counts[i] if len(bias) else 0):
+                distance = min(max(j - tile.places[i], -reach), reach)
+                weights[i, j] += bias[which * group + tile.heads[i], distance + reach] / scale
+            factors[i] = _soften(weights, i, tile.counts[i], count, scale)
         _mix(weights, factors, n, flat, places, (groups + which) * size, size, count, flat_out, _four(starts, 4))
 
 
