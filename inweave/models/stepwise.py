@@ -50,7 +50,7 @@ class OwnStepper:
 
     def states(self, runs: Sequence[Run]) -> Tensor:
         table = [(i, i + 1, row, row, token, i) for row, start, tokens in runs for i, token in enumerate(tokens, start)]
-        return self._passes.decode(self.network.embedding, np.array(table).T)
+        return self._passes.decode(self.network.embedding, np.array(table).T).clone()
 
     def logits(self, states: Tensor) -> Tensor:
         return self.network.output(states)

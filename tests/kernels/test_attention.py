@@ -3,7 +3,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inweave.kernels import attention, cache_write, rotate
+from inweave.kernels import attention, cache_write, rotate, use_backend
+from inweave.kernels.cpu.vector import HALVES
 
 
 def by_loop(query, context, visible, heads, width, rows):
@@ -23,6 +24,23 @@ def test_attention_equals_a_loop(device, queries, keys, size, shared, indirect):
     visible, rows = (torch.randint(1, keys + 1, (3, 1 if shared else queries)), [2, 2, 0] if indirect else [0, 1, 2])
     result = attention(query, context, visible, 2, 2 * size, torch.tensor(rows) if indirect else None)
     torch.testing.assert_close(result.double(), by_loop(query, context, visible, 2, 2 * size, rows), atol=2e-5, rtol=0)
+
+
+@pytest.mark.parametrize("group", [1, 3])
+@torch.no_grad()
+def test_halves_are_read_as_stored_and_alike_in_any_batch(group):
+    torch.manual_seed(0)
+    projected, slots = torch.randn(130, 1, 120 + 240 // group), torch.arange(130)[:, None]
+    cache, rows = torch.zeros(1, 160, 240 // group, dtype=torch.float16 if HALVES else None), slots[:, 0] * 0
+    cache_write(cache, projected, slots, rows)
+    assert torch.equal(cache[0, :130], projected[:, 0, 120:].to(cache.dtype))
+    together = attention(projected, cache, slots + 1, 3, 120, rows, group=group)
+    with use_backend("reference"):
+        expected = attention(projected, cache.float(), slots + 1, 3, 120, rows, group=group)
+    torch.testing.assert_close(together, expected, atol=2e-5, rtol=0)
+    for i in (0, 17, 129):
+        alone = attention(projected[i, None], cache, slots[i, None] + 1, 3, 120, rows[:1], group=group)
+        assert torch.equal(alone[0], together[i])
 
 
 def test_a_long_causal_prompt(device):

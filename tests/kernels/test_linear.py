@@ -82,14 +82,16 @@ x, weight = torch.randint(-127, 128, (5, 128)).float(), torch.randint(-127, 128,
 x[:, ::64], weight[:, 0] = 127, -127  # so that every scale is one
 a, b = ((side.view(-1, 64) @ TURN).view(side.shape) for side in (x / 64, weight))
 with torch.no_grad():
-    assert not dot.VNNI and torch.equal(linear(a, Int8Weight.quantize(b)), x @ weight.T)
+    assert dot.WIDE < 16 and torch.equal(linear(a, Int8Weight.quantize(b)), x @ weight.T)
 """
 
 
-@pytest.mark.parametrize(("cpu", "features"), [("generic", ""), ("haswell", "+avx,+avx2,+fma")])
+@pytest.mark.parametrize(
+    ("cpu", "features"), [("generic", ""), ("haswell", "+avx,+avx2,+fma"), ("haswell", "+avx,+avx2,+fma,+avxvnni")]
+)
 def test_int8_is_exact_on_other_cpus(tmp_path, cpu, features):
-    if features and not llvmlite.binding.get_host_cpu_features().get("avx2"):
-        pytest.skip("this CPU cannot run AVX2")
+    if features and not llvmlite.binding.get_host_cpu_features().get(last := features.rpartition("+")[2]):
+        pytest.skip(f"this CPU lacks {last}")
     generic = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", EXACT_INTEGERS], env=os.environ | generic, check=True)
 

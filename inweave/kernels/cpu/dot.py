@@ -1,8 +1,8 @@
 """The int8 inner loop, as LLVM instructions: one group of input channels, for a panel of outputs.
 
-With AVX-512 VNNI, one instruction multiplies 64 bytes and adds them in fours. Elsewhere the
-activations are held in 16 bits, and the pattern is one that LLVM turns into the CPU's pairwise
-multiply-add. Both give the same integers.
+With VNNI on x86 or the dot product on Arm, one instruction multiplies bytes and adds them in fours.
+Elsewhere the activations are held in 16 bits, and the pattern is one that LLVM turns into the CPU's
+pairwise multiply-add. All give the same integers.
 """
 
 from typing import Any
@@ -28,8 +28,10 @@ from inweave.kernels.cpu.vector import (
 )
 from inweave.kernels.int8 import GROUP, PANEL
 
-VNNI = "+avx512vnni" in FEATURES
-ACTIVATION = np.int8 if VNNI else np.int16
+# The channels that one such instruction takes, or zero.
+WIDE = next((n for name, n in {"+avx512vnni": 16, "+avxvnni": 8, "+dotprod": 4}.items() if name in FEATURES), 0)
+_SIGNED = WIDE == 4  # Arm multiplies signed bytes, so the weights lose their offset as they are read
+ACTIVATION = np.int8 if WIDE else np.int16
 GROUP_BYTES = GROUP * PANEL
 _QUADS = GROUP // 4
 
@@ -42,17 +44,21 @@ def _pairs(builder: ir.IRBuilder, vector: ir.Value) -> ir.Value:
 
 
 def _accumulate(builder: ir.IRBuilder, sums: ir.Value, weights: ir.Value, quad: ir.Value) -> ir.Value:
-    if VNNI:
-        operands = builder.bitcast(weights, sums.type), splat(builder, quad, 16)
-        return call(builder, "llvm.x86.avx512.vpdpbusd.512", sums.type, sums, *operands)
+    if _SIGNED:
+        signed = builder.xor(weights, weights.type([-128] * 16))
+        operands = signed, builder.bitcast(splat(builder, quad, 4), weights.type)
+        return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", sums.type, sums, *operands)
+    if WIDE:
+        operands = builder.bitcast(weights, sums.type), splat(builder, quad, WIDE)
+        return call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * WIDE}", sums.type, sums, *operands)
     wide = ir.VectorType(I32, 32)
     activations = builder.bitcast(splat(builder, quad, 8), ir.VectorType(I16, 32))
     return builder.add(sums, _pairs(builder, builder.mul(builder.zext(weights, wide), builder.sext(activations, wide))))
 
 
 def _group(rows: int) -> Any:
-    channels = 16 if VNNI else 8  # in one vector of sums
-    together = 4 if VNNI else max(1, 4 // rows)  # vectors whose sums fit in the registers
+    channels = WIDE or 8  # in one vector of sums
+    together = {0: max(1, 4 // rows), 8: 8 // rows}.get(WIDE, 4)  # vectors whose sums fit in the registers
 
     def add_group(
         typing: Any, codes: Any, start: Any, ahead: Any, values: Any, factors: Any, slot: Any, out: Any, row: Any
@@ -72,7 +78,7 @@ def _group(rows: int) -> Any:
             floats, lines = ir.VectorType(F32, channels), 4 // rows
             for first in range(0, PANEL, channels * together):
                 columns = range(first, first + channels * together, channels)
-                sums = {(r, c): ir.VectorType(I32, 16)(None) for r in range(rows) for c in columns}
+                sums = {(r, c): ir.VectorType(I32, WIDE or 16)(None) for r in range(rows) for c in columns}
                 for q in range(_QUADS):
                     for line in range(q * lines, (q + 1) * lines) if first == 0 else ():
                         prefetch_line(builder, builder.gep(upcoming, [I64(line * 64)]))
@@ -81,12 +87,12 @@ def _group(rows: int) -> Any:
                         for c in columns
                     }
                     for r in range(rows):
-                        quad = load(builder, quads, I64(r * GROUP + q * 4), I32 if VNNI else I64)
+                        quad = load(builder, quads, I64(r * GROUP + q * 4), I32 if WIDE else I64)
                         for c in columns:
                             sums[r, c] = _accumulate(builder, sums[r, c], block[c], quad)
                 for (r, c), vector in sums.items():
                     whole = builder.add(
-                        vector if VNNI else _pairs(builder, vector),
+                        vector if WIDE else _pairs(builder, vector),
                         splat(builder, load(builder, pairs, I64(2 * r + 1), I32), channels),
                     )
                     factor = splat(builder, load(builder, pairs, I64(2 * r), F32), channels)
@@ -125,11 +131,11 @@ def quantize_group(typing: Any, x: Any, start: Any, values: Any, factors: Any, s
         # Adding 1.5 * 2**23 leaves the nearest integer in the low bits.
         shifted = builder.bitcast(builder.fadd(scaled, splat(builder, F32(1.5 * 2**23), GROUP)), integers)
         whole = builder.sub(shifted, splat(builder, I32(0x4B400000), GROUP))
-        narrow = builder.trunc(whole, ir.VectorType(I8 if VNNI else I16, GROUP))
+        narrow = builder.trunc(whole, ir.VectorType(I8 if WIDE else I16, GROUP))
         store(builder, rounded, builder.mul(args[4], I64(GROUP)), narrow)
         pair = builder.gep(pairs, [builder.mul(args[4], I64(2))])
         store(builder, pair, I64(0), builder.fdiv(top, F32(127)))
         total = call(builder, f"llvm.vector.reduce.add.v{GROUP}i32", I32, whole)
-        store(builder, pair, I64(1), builder.mul(total, I32(-128)))
+        store(builder, pair, I64(1), builder.mul(total, I32(0 if _SIGNED else -128)))
 
     return types.none(x, types.int64, values, factors, types.int64), generate

@@ -10,8 +10,10 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
 I1, I8, I16, I32, I64, F32 = (*map(ir.IntType, (1, 8, 16, 32, 64)), ir.FloatType())
-_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
+_TRIPLE, _NAME, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
 FEATURES = set(_FEATURES.split(","))  # of the CPU that Numba compiles for
+if _NAME.startswith(("apple-m", "neoverse", "cortex-x", "cortex-a76", "cortex-a78", "oryon", "ampere")):
+    FEATURES.add("+dotprod")  # on Arm, LLVM leaves out what the name implies
 HALVES = "+f16c" in FEATURES or _TRIPLE.startswith(("aarch64", "arm64"))  # it converts them in one instruction
 
 
