@@ -25,6 +25,7 @@ def pytest_addoption(parser):
     add("--model", action="append", help="a language model's name or folder, or random:SIZE; repeatable")
     add("--peers", action="store_true", help="add CTranslate2, and the slower runs of transformers")
     add("--breadth", action="store_true", help="time every feature at a usual size and at ten times that")
+    add("--quality", action="store_true", help="score the default precision beside float32; needs --data")
     add("--llama-cpp", type=Path, help="the folder of llama.cpp's programs")
     add("--reverse-model", help="COLD's right-to-left model")
     add("--fairseq", type=Path, help="the bin folder of an environment with fairseq")

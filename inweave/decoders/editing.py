@@ -89,8 +89,9 @@ class Policy(ABC):
         bar = self._biases.keep if first else self._biases.keep_later
         deleted = {sentence: [False] * len(tokens) for sentence, tokens in states.items()}
         for sentence, reading in self._readings(self.routes[0], {s: x for s, x in states.items() if x[2:]}).items():
-            logits = [x if token > EOS else -math.inf for x, token in zip(reading[0], states[sentence], strict=True)]
-            self.doubts[sentence].wrong = sum([1 + math.tanh(x / 2) for x in logits]) / 2
+            pairs = zip(reading.deletion, states[sentence], strict=True)
+            logits = [logit if token > EOS else -math.inf for logit, token in pairs]
+            self.doubts[sentence].wrong = sum([1 + math.tanh(x / 2) for x in logits]) / 2  # of the sigmoids
             deleted[sentence] = [x > bar for x in logits]
         return deleted
 

@@ -12,7 +12,6 @@ from inweave.eval import scorers
 from inweave.formats.stories import Story, one_line
 from inweave.models.placement import choose_device, mixed_type
 
-METRICS = ("bleu4", "rouge_l", "cider", "bertscore", "meteor", "rp", "op")
 _RESAMPLES = 1000
 Record = dict[str, Any]
 

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from inweave import kernels
-from inweave.models.blocks import Cache, Linear, Shape, Stack
+from inweave.models.blocks import Cache, Linear, Shape
 from inweave.models.placement import Placement, ease_quantization
+from inweave.models.stack import Stack
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ import numpy as np
 from torch import Tensor
 
 from inweave import kernels
-from inweave.models.blocks import Cache, Context, Stack
+from inweave.models.blocks import Cache
 from inweave.models.inputs import Ids, on_device, padded, places
 from inweave.models.seq2seq import Seq2Seq
+from inweave.models.stack import Context, Stack
 
 Embed = Callable[..., Tensor]  # from columns [tokens, 1], and features if there are any
 

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from inweave import kernels
-from inweave.models.blocks import Context, LayerNorm, Linear, Shape, Stack
+from inweave.models.blocks import LayerNorm, Linear, Shape
 from inweave.models.inputs import Example, Ids, lengths, padded, places
+from inweave.models.stack import Context, Stack
 
 MAX_INSERTIONS = 255
 

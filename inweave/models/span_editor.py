@@ -15,10 +15,11 @@ from torch import Tensor, nn
 from inweave.kernels.pointer import CASES, KEY, LATEST, TOKEN_BITS, Candidates
 from inweave.kernels.replay import replayed
 from inweave.models import evidence as ev
-from inweave.models.blocks import Context, Linear
+from inweave.models.blocks import Linear
 from inweave.models.inputs import Example, lengths, on_device
 from inweave.models.lexicon import Lexicon, host
 from inweave.models.seq2seq import Architecture, Seq2Seq, gaps
+from inweave.models.stack import Context
 from inweave.models.vocabulary import PAD
 
 _BANDS = 10  # of similarity

@@ -11,11 +11,12 @@ from inweave.decoders.decode import decode
 from inweave.decoders.examples import make_example
 from inweave.decoders.sampler import shifts_toward, write
 from inweave.kernels.replay import Replayer
-from inweave.models.blocks import Cache, Context, Linear, Shape, Stack
+from inweave.models.blocks import Cache, Linear, Shape
 from inweave.models.causal import CausalLM, gpt2_size
 from inweave.models.language import LanguageModel
 from inweave.models.loading import load_model
 from inweave.models.placement import Placement
+from inweave.models.stack import Context, Stack
 from inweave.retrieval.memory import Match
 
 MODELS = Path(__file__).parents[2] / "bench/models"

@@ -1,5 +1,8 @@
 import json
+import math
 import shutil
+from itertools import chain
+from statistics import fmean
 
 import pytest
 import torch
@@ -40,21 +43,15 @@ def test_logits_equal_transformers_with_and_without_a_cache(tiny_gpt2, backend):
 @pytest.mark.parametrize("name", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"])
 @torch.inference_mode()
 def test_default_precision_is_within_one_percent_of_float32_perplexity(downloaded, name, data):
-    tokenizer, stories = Pretrained(downloaded(name)).tokenizer(), read_stories(data / "art/dev.jsonl")[::18]
-    texts = [torch.tensor([tokenizer.encode(f"{s.left} {s.references[0]} {s.right}").ids]) for s in stories]
+    stories = read_stories(data / "art/dev.jsonl")[::18]
 
-    skip = int("Smol" in name)  # its first position is an attention sink, whose own prediction is never used
+    def perplexity(precision):
+        model = LanguageModel.load(downloaded(name), precision=precision)
+        texts = [model.encode(f"{s.left} {s.references[0]} {s.right}") for s in stories]
+        skip = 1 + ("Smol" in name)  # its first position is an attention sink, whose own prediction is never used
+        return math.exp(-fmean(chain(*model.log_probabilities(texts, [len(text) - skip for text in texts]))))
 
-    def perplexity(model):
-        rows = [tokens.to(model.tokens.device) for tokens in texts]
-        return (
-            torch.cat([model(t)[0, skip:-1].float().log_softmax(1).gather(1, t[0, skip + 1 :, None]) for t in rows])
-            .mean()
-            .neg()
-            .exp()
-        )
-
-    assert abs(perplexity(load(name, "auto", "auto")) / perplexity(load(name, "float32", "auto")) - 1) < 0.01
+    assert abs(perplexity("auto") / perplexity("float32") - 1) < 0.01
 
 
 @torch.no_grad()
