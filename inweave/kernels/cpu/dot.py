@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from inweave.kernels.cpu.vector import (
@@ -76,21 +77,24 @@ def _group(rows: int) -> Any:
             weights, upcoming, result = pointer(0, args[1]), pointer(0, args[2]), pointer(6, args[7], PANEL)
             quads, pairs = pointer(3, args[5], GROUP), pointer(4, args[5], 2)
             floats, lines = ir.VectorType(F32, channels), 4 // rows
+            strides = (weights, PANEL * 4), (quads, 4)
             for first in range(0, PANEL, channels * together):
                 columns = range(first, first + channels * together, channels)
-                sums = {(r, c): ir.VectorType(I32, WIDE or 16)(None) for r in range(rows) for c in columns}
-                for q in range(_QUADS):
-                    for line in range(q * lines, (q + 1) * lines) if first == 0 else ():
-                        prefetch_line(builder, builder.gep(upcoming, [I64(line * 64)]))
-                    block = {
-                        c: load(builder, weights, I64((q * PANEL + c) * 4), ir.VectorType(I8, channels * 4))
-                        for c in columns
-                    }
+                zero = ir.VectorType(I32, WIDE or 16)(None)
+                sums = {(r, c): cgutils.alloca_once_value(builder, zero) for r in range(rows) for c in columns}
+                # A loop: unrolled, LLVM would regroup the sums until they no longer fit in the registers.
+                with cgutils.for_range(builder, I64(_QUADS)) as loop:
+                    own, quad_at = (builder.gep(x, [builder.mul(loop.index, I64(n))]) for x, n in strides)
+                    ahead = builder.gep(upcoming, [builder.mul(loop.index, I64(lines * 64))])
+                    for line in range(lines) if first == 0 else ():
+                        prefetch_line(builder, builder.gep(ahead, [I64(line * 64)]))
+                    block = {c: load(builder, own, I64(c * 4), ir.VectorType(I8, channels * 4)) for c in columns}
                     for r in range(rows):
-                        quad = load(builder, quads, I64(r * GROUP + q * 4), I32 if WIDE else I64)
+                        quad = load(builder, quad_at, I64(r * GROUP), I32 if WIDE else I64)
                         for c in columns:
-                            sums[r, c] = _accumulate(builder, sums[r, c], block[c], quad)
-                for (r, c), vector in sums.items():
+                            builder.store(_accumulate(builder, builder.load(sums[r, c]), block[c], quad), sums[r, c])
+                for (r, c), held in sums.items():
+                    vector = builder.load(held)
                     whole = builder.add(
                         vector if WIDE else _pairs(builder, vector),
                         splat(builder, load(builder, pairs, I64(2 * r + 1), I32), channels),
