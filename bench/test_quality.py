@@ -37,10 +37,10 @@ def test_perplexity(measure, option, placement, model_name, name, precision):
 
 
 @both
-@pytest.mark.parametrize(("method", "sentences"), [("neighbor-edit", 2000), ("guided", 600)])
-def test_bleu(measure, placement, memory, pairs, method, sentences, name, precision):
+@pytest.mark.parametrize("method", ["neighbor-edit", "guided"])
+def test_bleu(measure, placement, memory, pairs, method, name, precision):
     translator = Translator.from_pretrained(memory, method=method, device=str(placement.device), precision=precision)
-    sources, references = zip(*pairs[:sentences], strict=True)
+    sources, references = zip(*pairs, strict=True)
     translate = lambda: [result.text for result in translator.translate_many(sources)]  # noqa: E731
     (texts,) = measure(translate, f"BLEU of {method}", name, rounds=1, warmup=0, precision=precision)
     score = pytest.importorskip("sacrebleu").corpus_bleu(texts, [references]).score

@@ -25,6 +25,11 @@ class Context(NamedTuple):
         return Context(self.projected, self.visible[rows], rows if self.rows is None else self.rows[rows])
 
 
+def rounded(tokens: int, device: torch.device) -> int:
+    """The size of a pass. On a GPU spare tokens cost nothing, and each new size costs a graph."""
+    return tokens + -tokens % (16 if tokens < 64 else 64) if device.type == "cuda" and tokens > 2 else tokens
+
+
 class Stack(nn.Module):
     """An encoder, a decoder or a causal LM's body: they differ in `visible` and in cross-attention."""
 
@@ -84,11 +89,11 @@ class Stack(nn.Module):
         resident: Sequence[Tensor], name: Hashable,
     ) -> Tensor:  # fmt: skip
         """Replay step(table, features): from the host's integers [columns, tokens] and floats [tokens, any], to a row
-        for each token, which the next pass may overwrite. On a GPU the last token is repeated so that shapes recur.
+        for each token, which the next pass may overwrite. The last token is repeated up to the `rounded` size.
         """
         device, count = resident[0].device, table.shape[1]
-        if device.type == "cuda" and count > 2:
-            picks = np.arange(count + -count % (16 if count < 64 else 64))
+        if (size := rounded(count, device)) > count:
+            picks = np.arange(size)
             table = table.take(picks, 1, mode="clip")
             features = None if features is None else features.take(picks, 0, mode="clip")
         inputs = [x if x is None else torch.from_numpy(np.ascontiguousarray(x)) for x in (table, features)]

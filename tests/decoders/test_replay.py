@@ -16,7 +16,7 @@ from inweave.models.causal import CausalLM, gpt2_size
 from inweave.models.language import LanguageModel
 from inweave.models.loading import load_model
 from inweave.models.placement import Placement
-from inweave.models.stack import Context, Stack
+from inweave.models.stack import Context, Stack, rounded
 from inweave.retrieval.memory import Match
 
 MODELS = Path(__file__).parents[2] / "bench/models"
@@ -49,7 +49,7 @@ class Counted:
         self.done = len(self.tokens) == 24
 
 
-def test_replayed_sampling_equals_the_reference():
+def test_replayed_sampling_equals_the_reference(sizes):
     placement = Placement.choose(precision="float32")
     network = CausalLM.random(gpt2_size(64, 2, 2, 500, 32), placement)
     model = LanguageModel(network, Tokenizer(models.WordLevel({"a": 0}, "a")))
@@ -93,8 +93,14 @@ def test_a_step_has_static_shapes_and_never_waits_for_the_host(family, monkeypat
     assert all(isinstance(size, int) for grid in launches for size in grid)
 
 
+@pytest.fixture(params=["as it is", "a GPU's sizes"])
+def sizes(request, monkeypatch):
+    if request.param != "as it is":
+        monkeypatch.setattr("inweave.models.stack.rounded", lambda tokens, _: rounded(tokens, torch.device("cuda")))
+
+
 @pytest.mark.parametrize("name", ["bundled", MODELS / "paper", MODELS / "autoregressive"])
-def test_replayed_translation_equals_the_reference(name):
+def test_replayed_translation_equals_the_reference(name, sizes):
     model = load_model(name)
     Placement.choose(precision="float32").apply(model.network)
     match = Match("The file could not be opened.", "Die Datei konnte nicht geöffnet werden.", 0.8)
@@ -104,3 +110,15 @@ def test_replayed_translation_equals_the_reference(name):
         expected = [result.tokens for result in decode(model, examples, 1, beam=2)]
     assert "Datei" in model.vocabulary.decode(expected[0])
     assert [result.tokens for result in decode(model, examples * 3, 1, beam=2)] == expected * 3
+
+
+@pytest.mark.parametrize("name", ["bundled", MODELS / "paper", MODELS / "autoregressive"])
+def test_half_precision_translates_a_close_match(name):
+    """On a GPU by its kernels, and otherwise by the references."""
+    model, device = load_model(name), Placement.choose().device
+    Placement(device, "float16").apply(model.network)
+    match = Match("The file could not be opened.", "Die Datei konnte nicht geöffnet werden.", 0.8)
+    example = make_example(model, Memory.build([match[:2]]), "The file could not be saved.", [match])
+    with kernels.use_backend(None if device.type == "cuda" else "reference"):
+        texts = {model.vocabulary.decode(result.tokens) for result in decode(model, [example] * 5, 2)}
+    assert texts == {"Die Datei konnte nicht gespeichert werden."}

@@ -50,6 +50,7 @@ def launch_all(length, dtype):
     linear.linear(x.repeat(1, 1, 4), table.repeat(1, 4), logits[0], None, "gelu", logits[None])
     linear.linear(x, table, activation="relu")
     linear.linear(x.repeat(1, 3, 1), table, logits[0], norm, "gelu_tanh", logits.repeat(1, 3, 1))
+    linear.linear(x[..., :30].repeat(1, 3, 1), table[:, :30].contiguous())
     candidates = Candidates(ids, ids, ids, table[None, :, :10], table[None, :, :96], logits[0])
     pointer.choose_token(logits, x[0], ids.expand(4, -1)[:, :1], candidates, 1.0)
     cache = table.repeat(1, 2)[None]

@@ -92,6 +92,6 @@ def choose_token(
         _choose, (n,), dense(logits), dense(queries), *(dense(x, torch.long) for x in (cursor, *candidates[:3])),
         *map(dense, candidates[3:]), confidence.new_empty(n, 2, count), chosen, confidence, float(closing), n, size,
         len(cursor) - 3, count, candidates.keys.shape[1], queries.shape[1], features, triton.next_power_of_2(features),
-        64, num_warps=8,
+        64, num_warps=8, maxnreg=128,
     )  # fmt: skip
     return chosen, confidence
