@@ -53,11 +53,12 @@ def test_oracle_across_machine_words(device, sizes):
     assert_labels([state], [target], [textbook(state, target)])
 
 
-def test_oracle_reproduces_fairseq(device, data):
+def test_oracle_reproduces_fairseq(backend, device, data):
     cases = sorted(
         map(json.loads, (data / "fairseq/oracle.jsonl").read_text().splitlines()), key=lambda c: len(c["state"])
     )
     assert len(cases) == 400
+    cases = cases[::10] if backend == "triton" and device == "cpu" else cases  # the interpreter is slow
     for start in range(0, len(cases), 20):
         group = cases[start : start + 20]
         states, targets = [c["state"] for c in group], [c["target"] for c in group]
