@@ -5,6 +5,7 @@ On CUDA that is a graph. On the CPU it is a list of kernels with their buffers b
 
 import functools
 import math
+import mmap
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -54,9 +55,8 @@ def replayed(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def zeros(size: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    """They take no memory until they are written, and start on a cache line, which reads faster."""
-    block = np.zeros(size * dtype.itemsize + 64, np.uint8)
-    return torch.from_numpy(block[-block.ctypes.data % 64 :][: len(block) - 64]).view(dtype)
+    """They take memory a small page at a time, as they are written. NumPy's would take huge pages."""
+    return torch.frombuffer(mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY), dtype=dtype)
 
 
 def fresh(*shape: int) -> Tensor:
