@@ -12,7 +12,7 @@ from inweave.models.checkpoint import TranslationModel
 from inweave.models.inputs import Example
 from inweave.models.seq2seq import Autoregressive, Levenshtein
 from inweave.models.span_editor import SpanEditor
-from inweave.models.vocabulary import BOS, PAD, PLACEHOLDER
+from inweave.models.vocabulary import PLACEHOLDER
 
 
 @torch.inference_mode()
@@ -31,7 +31,7 @@ def decode(
         chosen = order[first : first + batch_size]
         batch = [examples[i] for i in chosen]
         if isinstance(network, Autoregressive):
-            decoded = beam_search(network, batch, beam, (PAD,) if model.from_fairseq else (BOS, PAD, PLACEHOLDER))
+            decoded = beam_search(network, batch, beam, model.banned)
         elif isinstance(network, SpanEditor):
             decoded = edit(SpanPolicy(network, batch, model.biases), batch, max_rounds)
         else:

@@ -16,7 +16,7 @@ from inweave.models.blocks import Shape
 from inweave.models.seq2seq import Architecture, Autoregressive, Levenshtein, Seq2Seq
 from inweave.models.span_editor import SpanEditor
 from inweave.models.spelling import Spelling
-from inweave.models.vocabulary import Subwords, Vocabulary
+from inweave.models.vocabulary import BOS, PAD, PLACEHOLDER, Subwords, Vocabulary
 
 FILE = "model.safetensors"
 VERSION = 1
@@ -56,6 +56,11 @@ class TranslationModel:
     def from_fairseq(self) -> bool:
         """Then its text is tokenized, it may write <unk>, and its outputs are given as fairseq would give them."""
         return not isinstance(self.vocabulary, Subwords)
+
+    @property
+    def banned(self) -> list[int]:
+        """What it may not write from left to right."""
+        return [PAD] if self.from_fairseq else [BOS, PAD, PLACEHOLDER]
 
     def save(self, folder: Path) -> None:
         """Write one self-contained file, with the weights in float16."""

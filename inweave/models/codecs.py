@@ -10,7 +10,7 @@ from inweave.errors import InweaveError
 from inweave.formats.languages import primary
 from inweave.models.checkpoint import TranslationModel
 from inweave.models.hub import Pretrained
-from inweave.models.vocabulary import BOS, EOS, PAD, PLACEHOLDER
+from inweave.models.vocabulary import EOS
 
 
 class Codec(Protocol):
@@ -33,7 +33,7 @@ class OwnCodec:
 
     def __init__(self, model: TranslationModel) -> None:
         self._model, self.start, self.end = model, [EOS], EOS
-        self.banned = [PAD] if model.from_fairseq else [BOS, PAD, PLACEHOLDER]
+        self.banned = model.banned
         self.unknown: int | None = None
 
     def source(self, text: str) -> list[int]:
