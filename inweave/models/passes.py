@@ -71,8 +71,9 @@ class Passes:
         return self._network.encoder.by_token(step, table, None, (self._own, *self._contexts.values()), embed)
 
     def encode_plain(self, sources: Sequence[Ids]) -> None:
-        network, whole = self._network, Whole.of(sources, range(len(sources)))
+        network = self._network
         if network.encoder.distances is None:
+            whole = Whole.of(sources, range(len(sources)))
             self.encode(network.source_embedding, whole.table(whole.tokens, whole.places))
             return
         # A bias by distance needs each query in its place.

@@ -118,7 +118,7 @@ class Stack(nn.Module):
         entries, slots, rows, paths = cache or (None, None, None, None)
         (projected, *source), last = context or (None,), self.layers[-1]
 
-        def step(x: Tensor, visible: Tensor, slots: Tensor | None, rows: Tensor | None, *source: Any) -> Tensor:
+        def step(x: Tensor, visible: Tensor, slots: Tensor | None) -> Tensor:
             for index, layer in enumerate(islice(self.layers, depth)):
                 next_layer()
                 own = None if entries is None or slots is None else Cache(entries[index], slots, rows, paths)
@@ -128,7 +128,6 @@ class Stack(nn.Module):
                 x = layer.feed_forward(x)
             return x if self.norm is None else self.norm(x)
 
-        inputs: Any = x, visible, slots, rows, *source
         if torch.is_grad_enabled() or x.numel() > self.REPLAYED or context is not None or rows is not None:
-            return step(*inputs)  # in training, or inside a step of `by_token`
-        return self._replayer(step, x.device, inputs, (entries,), depth).clone()
+            return step(x, visible, slots)  # in training, or inside a step of `by_token`
+        return self._replayer(step, x.device, (x, visible, slots), (entries,), depth).clone()

@@ -60,7 +60,7 @@ def attention(
         _attend, (batch * queries, heads), dense(query), dense(context), *indices,
         bias if bias is None else dense(bias), out, queries, visible.shape[1],
         (context if paths is None else paths).shape[1], 0 if bias is None else bias.shape[1] // 2, query.shape[2],
-        context.shape[2], width, size, group, 1 << (size - 1).bit_length(), 64 if size <= 64 else 32,
+        context.shape[2], width, size, group, triton.next_power_of_2(size), 64 if size <= 64 else 32,
     )  # fmt: skip
     return out
 
@@ -81,7 +81,7 @@ def _rotate(
 
 def rotate(projected: Tensor, visible: Tensor, turns: Tensor, heads: int) -> Tensor:
     x, half = dense(projected), turns.shape[1] // 2
-    sizes = len(turns), x.shape[2], half, 1 << (half - 1).bit_length()
+    sizes = len(turns), x.shape[2], half, triton.next_power_of_2(half)
     launch(_rotate, (visible.numel(), heads), x, dense(visible, torch.long), dense(turns), *sizes, num_warps=1)
     return x
 
@@ -104,6 +104,6 @@ def _write(
 def cache_write(cache: Tensor, projected: Tensor, slots: Tensor, rows: Tensor | None = None) -> None:
     size = min(cache.shape[2], projected.shape[2])
     launch(
-        _write, (slots.numel(), -(-size // 1024)), cache, dense(projected), dense(slots, torch.long),
+        _write, (slots.numel(), triton.cdiv(size, 1024)), cache, dense(projected), dense(slots, torch.long),
         rows if rows is None else dense(rows, torch.long), slots.shape[1], *cache.shape, projected.shape[2], size, 1024,
     )  # fmt: skip

@@ -67,7 +67,7 @@ def _run(
     logits: Tensor | None, partial: Tensor | None, right: Tensor, directions: Directions, strength: float
 ) -> Tensor:
     (size, width), out = (directions.table.shape, directions.inverse_norms.new_empty(len(right), len(directions.table)))
-    _shift[(len(right) * -(-size // _TILE),)](
+    _shift[(len(right) * triton.cdiv(size, _TILE),)](
         dense(right, torch.long), dense(directions.table), directions.inverse_norms, logits, partial, out,
         float(strength), *right.shape, size, width, _TILE, 64, _PARTS,
     )  # fmt: skip

@@ -1,4 +1,4 @@
-"""Products with few rows, each as one launch. More rows go to cuBLAS, which then wins."""
+"""Products with few rows, each as one launch. More rows go to cuBLAS."""
 
 from typing import Any
 
@@ -17,10 +17,6 @@ from inweave.kernels.replay import dense
 _VECTOR_ROWS, _TILE_ROWS = 2, 64
 _WEIGHTS = 1 << 14  # that one program of a vector's product holds
 _BLOCK = 1024
-
-
-def _lanes(width: int) -> int:
-    return 1 << (width - 1).bit_length()
 
 
 @triton.jit
@@ -58,7 +54,7 @@ def _layer_norm(x, gain, shift, out, eps, K: tl.constexpr, LANES: tl.constexpr, 
 
 def layer_norm(x: Tensor, norm: Norm) -> Tensor:
     out, width = x.new_empty(x.shape), x.shape[-1]
-    shift, lanes = None if norm.bias is None else dense(norm.bias), _lanes(width)
+    shift, lanes = None if norm.bias is None else dense(norm.bias), triton.next_power_of_2(width)
     arguments = dense(x), dense(norm.weight), shift, out, norm.eps, width, lanes
     launch(_layer_norm, (x.numel() // width,), *arguments, num_warps=min(max(lanes // 512, 1), 16))
     return out
@@ -133,13 +129,14 @@ def linear(
     tensors: Any = [t if t is None else dense(t) for t in (x, weight, bias, residual, out, gain, shift)]
     settings = rows, outputs, inputs, activation or "", tensors[1].data_ptr() % 16 == inputs % 8 == 0
     if vector:
-        lanes = _lanes(inputs)
+        lanes = triton.next_power_of_2(inputs)
         channels = min(_WEIGHTS // lanes, 8)
         warps = min(max(channels * lanes // 2048, 4), 8)
-        grid = (rows * -(-outputs // channels),)
+        grid = (rows * triton.cdiv(outputs, channels),)
         launch(_vector, grid, *tensors, eps, *settings, channels, lanes, num_warps=warps)
     else:
-        launch(_tile, (-(-rows // 16) * -(-outputs // 16),), *tensors[:5], *settings, 4, 64, num_warps=4, num_stages=4)
+        grid = (triton.cdiv(rows, 16) * triton.cdiv(outputs, 16),)
+        launch(_tile, grid, *tensors[:5], *settings, 4, 64, num_warps=4, num_stages=4)
     return out
 
 
@@ -153,7 +150,7 @@ def _gate(x, out, K: tl.constexpr, ACTIVATION: tl.constexpr, BLOCK: tl.constexpr
 
 def gate(x: Tensor, activation: str) -> Tensor:
     out, width = x.new_empty(*x.shape[:-1], x.shape[-1] // 2), x.shape[-1] // 2
-    launch(_gate, (out.numel() // width, -(-width // _BLOCK)), dense(x), out, width, activation, _BLOCK)
+    launch(_gate, (out.numel() // width, triton.cdiv(width, _BLOCK)), dense(x), out, width, activation, _BLOCK)
     return out
 
 
