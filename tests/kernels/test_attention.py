@@ -64,6 +64,15 @@ def test_the_cache_changes_only_at_its_slots(device, rows):
     assert cache.count_nonzero() == 4 * 1100
 
 
+@torch.no_grad()
+def test_a_write_on_the_cpu_reaches_the_cache_or_raises():
+    projected, slots = torch.randn(1, 1, 16), torch.tensor([[1]])
+    cache_write(cache := torch.zeros(1, 2, 16, dtype=torch.float64), projected, slots)
+    assert torch.equal(cache[0, 1], projected[0, 0].double())
+    with pytest.raises(TypeError):
+        cache_write(cache.bfloat16(), projected, slots)
+
+
 def test_a_wider_cache_keeps_its_first_columns(device):
     cache, projected = torch.zeros(1, 2, 24), torch.randn(1, 1, 16)
     cache_write(cache, projected, torch.tensor([[1]]))

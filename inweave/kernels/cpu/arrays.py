@@ -20,9 +20,13 @@ def floats(tensor: Tensor | None, *shape: int) -> np.ndarray:
     return array.reshape(shape) if shape else array
 
 
+def holds_halves(tensor: Tensor) -> bool:
+    return HALVES and tensor.dtype == torch.float16
+
+
 def entries(cache: Tensor) -> np.ndarray:
-    """Keys and values. Numba has no halves, so those go as int16."""
-    return dense(cache).numpy().view(np.int16) if HALVES and cache.dtype == torch.float16 else floats(cache)
+    """Keys and values, never copied. Numba has no halves, so those go as int16."""
+    return cache.numpy().view(np.int16) if holds_halves(cache) else cache.numpy()
 
 
 def indices(tensor: Tensor | None) -> np.ndarray:

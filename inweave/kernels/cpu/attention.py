@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from inweave.kernels.cpu.arrays import entries, floats, indices
+from inweave.kernels.cpu.arrays import entries, floats, holds_halves, indices
 from inweave.kernels.cpu.scalar import f32, kernel
 from inweave.kernels.cpu.threads import share, spread
 from inweave.kernels.cpu.tiles import four, mix, score, soften, tiles_of, u64
@@ -64,7 +64,8 @@ def attention(
 ) -> Tensor:  # fmt: skip
     out, longest = fresh(*query.shape[:2], width), (context if paths is None else paths).shape[1]
     pieces = min(out.numel() * longest // _WORTH_A_THREAD, len(query) * heads // group)
-    arrays = floats(query), entries(context), indices(visible), indices(rows), indices(paths).reshape(-1, longest)
+    keys = entries(dense(context)) if holds_halves(context) else floats(context)
+    arrays = floats(query), keys, indices(visible), indices(rows), indices(paths).reshape(-1, longest)
     added = floats(bias, -1, 1 if bias is None else bias.shape[1])
     spread(_attend, pieces, *arrays, heads, group, added, out.numpy())
     return out

@@ -108,13 +108,13 @@ def stored(typing: Any, array: Any, value: Any) -> Any:
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         value = args[1]
-        if array.dtype == types.float32:
+        if array.dtype != types.int16:
             return value
         for side, limit in ((">", F32(65504)), ("<", F32(-65504))):
             value = builder.select(builder.fcmp_ordered(side, value, limit), limit, value)
         return builder.bitcast(builder.fptrunc(value, ir.HalfType()), I16)
 
-    return array.dtype(array, types.float32), generate
+    return (types.int16 if array.dtype == types.int16 else types.float32)(array, types.float32), generate
 
 
 @intrinsic
