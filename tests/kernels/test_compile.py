@@ -22,5 +22,5 @@ def test_every_kernel_compiles_within_the_gpus_limits(capability):
     sources = "".join(path.read_text() for path in (Path(inweave.kernels.__file__).parent / "gpu").glob("*.py"))
     variants = Counter(kernel["kernel"] for kernel in kernels)
     assert set(variants) == set(re.findall(r"(?<=launch\()\s*(_\w+)", sources) + re.findall(r"(_\w+)\[\(", sources))
-    assert max(variants.values()) <= 15  # for three types and lengths from 1 to 200
+    assert max(variants.values()) <= 12  # for three types and lengths from 1 to 200
     assert [k for k in kernels if k["spilled"] or k["shared"] > 99 * 1024] == []
